@@ -1,0 +1,37 @@
+"""Elliptic Loss Regularization: train on Brownian bridges, and anticipate the loss between the rows."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from elliptic_loss.bridge.criterion import EllipticLoss as EllipticLoss
+    from elliptic_loss.bridge.transform import BrownianBridge as BrownianBridge
+    from elliptic_loss.landscape.landscape import LossLandscape as LossLandscape
+    from elliptic_loss.models.classifier import EllipticClassifier as EllipticClassifier
+    from elliptic_loss.models.image import EllipticImageModel as EllipticImageModel
+    from elliptic_loss.models.loading import load as load
+    from elliptic_loss.models.regressor import EllipticRegressor as EllipticRegressor
+    from elliptic_loss.workflows.audit import audit as audit
+
+# Names load on first use, so that a PyTorch loop never pays for scikit-learn, nor `--help` for torch.
+_HOMES = {
+    "BrownianBridge": "bridge.transform",
+    "EllipticLoss": "bridge.criterion",
+    "LossLandscape": "landscape.landscape",
+    "EllipticClassifier": "models.classifier",
+    "EllipticRegressor": "models.regressor",
+    "EllipticImageModel": "models.image",
+    "load": "models.loading",
+    "audit": "workflows.audit",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The published protocols, and our own measurements."""

@@ -1,0 +1,1 @@
+"""The paper's objective: partners, paths, targets, weights and the loss."""

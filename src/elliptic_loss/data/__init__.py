@@ -1,0 +1,1 @@
+"""Tables and images into tensors; splits; groups."""

@@ -1,0 +1,1 @@
+"""The loss between the training points, as a harmonic function."""

@@ -1,0 +1,11 @@
+"""The sizes past which input is refused. docs/limits.md states them for users."""
+
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 10_000
+MAX_CELLS = 250_000_000
+MAX_TABLE_BYTES = 2 * 1024**3
+MAX_CLASSES = 1_000
+MAX_GROUPS = 1_000
+MAX_CATEGORIES = 100_000
+MAX_IMAGE_PIXELS = 80_000_000
+MAX_IMAGE_SIZE = 1_024

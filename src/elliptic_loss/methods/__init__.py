@@ -1,0 +1,1 @@
+"""Elliptic and every baseline, behind one interface."""

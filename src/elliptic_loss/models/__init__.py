@@ -1,0 +1,1 @@
+"""The estimators, the image model and the model file."""

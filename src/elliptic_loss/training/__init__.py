@@ -1,0 +1,1 @@
+"""Networks, the training loop, the choice of settings, and checkpoints."""

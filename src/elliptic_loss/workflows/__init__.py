@@ -1,0 +1,1 @@
+"""fit, predict, compare and audit, each a function from inputs to a result."""
