@@ -1,0 +1,132 @@
+"""The loss landscape of any model, from its losses at a set of points."""
+
+from numbers import Integral, Real
+from typing import Literal, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from elliptic_loss.errors import InputError
+from elliptic_loss.landscape.checks import matrix, per_row
+from elliptic_loss.landscape.graph import GraphSolver
+from elliptic_loss.landscape.neighbors import Neighbors
+from elliptic_loss.landscape.walk import WalkSolver
+
+
+class LossLandscape(BaseEstimator):
+    """The function u that equals the given losses at the given points and is harmonic between them.
+
+    ∇²u = 0 between the points and u = ℓ at them, so that min ℓ ≤ u ≤ max ℓ everywhere.
+
+    Args:
+        solver: `"walk"` follows Brownian motions to balls around the points. `"graph"` is the
+            inverse-distance mean of the nearest points' losses. `"auto"` walks in one or two dimensions.
+        epsilon: The balls' radius, in the points' units. By default, a quarter of the median distance from
+            a point to the next. Walk only.
+        margin: The gap between the points and the walls of the domain, as a fraction of the longest side of
+            their bounding box. A query beyond the walls is moved to the nearest point on them.
+        walks: Brownian motions per query. Walk only.
+        neighbors: Points that a query is linked to. Graph only.
+        random_state: The seed of the walks.
+
+    Attributes:
+        solver_: The solver in use.
+        epsilon_: The radius in use, or None without a walk.
+
+    >>> landscape = LossLandscape("graph").fit([[0.0], [1.0]], [2.0, 4.0])
+    >>> landscape.predict([[0.0], [0.25], [0.5]])
+    array([2. , 2.5, 3. ])
+    """
+
+    def __init__(
+        self,
+        solver: str = "auto",
+        *,
+        epsilon: float | None = None,
+        margin: float = 0.1,
+        walks: int = 256,
+        neighbors: int = 30,
+        random_state: int = 0,
+    ) -> None:
+        self.solver = solver
+        self.epsilon = epsilon
+        self.margin = margin
+        self.walks = walks
+        self.neighbors = neighbors
+        self.random_state = random_state
+
+    def fit(self, points: ArrayLike, losses: ArrayLike) -> Self:
+        """Take `losses` (N,) as the boundary values at `points` (N, d). Equal points share their mean loss."""
+        self._check_settings()
+        z = matrix("points", points)
+        if not len(z):
+            raise InputError("points must have at least one row, found none.")
+        losses = per_row("losses", losses, len(z))
+        self.n_features_in_ = z.shape[1]
+        self._bounds = losses.min(), losses.max()
+
+        # The solvers work at unit scale, where squares neither overflow nor drown in an offset.
+        self._centre = np.median(z, axis=0)
+        self._side = float(np.ptp(z, axis=0).max()) or 1.0
+        self._unit = float(np.abs(losses).max()) or 1.0
+        z, copy_of, counts = np.unique(
+            (z - self._centre) / self._side, axis=0, return_inverse=True, return_counts=True
+        )
+        losses = np.bincount(copy_of.ravel(), losses / self._unit) / counts
+        # A constant column needs some width, or its two walls would be one.
+        margin = np.where(np.ptp(z, axis=0) > 0, self.margin, self.margin or 1.0)
+        self._box = z.min(0) - margin, z.max(0) + margin
+
+        self.solver_ = self.solver if self.solver != "auto" else "walk" if z.shape[1] <= 2 else "graph"
+        self.epsilon_: float | None = None
+        self._solver: WalkSolver | GraphSolver
+        if self.solver_ == "graph" or len(z) == 1:
+            self._solver = GraphSolver(z, losses, counts, k=self.neighbors)
+        else:
+            self.epsilon_ = self.epsilon or self._side * _spacing(z) / 4
+            self._solver = WalkSolver(
+                z,
+                losses,
+                *self._box,
+                epsilon=self.epsilon_ / self._side,
+                walks=self.walks,
+                seed=self.random_state,
+            )
+        return self
+
+    @overload
+    def predict(self, points: ArrayLike, *, return_error: Literal[False] = False) -> np.ndarray: ...
+    @overload
+    def predict(self, points: ArrayLike, *, return_error: Literal[True]) -> tuple[np.ndarray, np.ndarray]: ...
+    def predict(
+        self, points: ArrayLike, *, return_error: bool = False
+    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """Return u at `points` (M, d) and, with `return_error`, its standard error."""
+        check_is_fitted(self)
+        z = matrix("points", points, self.n_features_in_)
+        with np.errstate(over="ignore"):
+            z = np.clip((z - self._centre) / self._side, *self._box)
+        u, error = self._solver.solve(z)
+        # Rounding can put a mean one digit outside the range of its terms.
+        u = np.clip(u * self._unit, *self._bounds)
+        return (u, error * self._unit) if return_error else u
+
+    def _check_settings(self) -> None:
+        if self.solver not in ("auto", "walk", "graph"):
+            raise InputError(f'solver must be "auto", "walk" or "graph", found {self.solver!r}.')
+        if self.epsilon is not None and not (isinstance(self.epsilon, Real) and 0 < self.epsilon < np.inf):
+            raise InputError(f"epsilon must be a positive number or None, found {self.epsilon!r}.")
+        if not (isinstance(self.margin, Real) and 0 <= self.margin < np.inf):
+            raise InputError(f"margin must be a number of at least 0, found {self.margin!r}.")
+        for name, least in ("walks", 2), ("neighbors", 1), ("random_state", 0):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or int(value) < least:
+                raise InputError(f"{name} must be an integer of at least {least}, found {value!r}.")
+
+
+def _spacing(z: np.ndarray) -> float:
+    """Return the median distance from a point to the next, over at most 2,000 of them."""
+    distance, _ = Neighbors(z).query(z[:: 1 + len(z) // 2_000], k=2)
+    return float(np.median(distance[:, 1]))
