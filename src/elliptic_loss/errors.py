@@ -1,7 +1,11 @@
 """The errors that a user can act on. The command prints them as one line, with no traceback."""
 
+import math
+from collections.abc import Collection
 from importlib import import_module
+from numbers import Integral, Real
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -24,3 +28,22 @@ def require(module: str, extra: str) -> ModuleType:
         raise MissingExtraError(
             f'{error.name} is not installed. In a clone of elliptic-loss, run: pip install ".[{extra}]"'
         ) from error
+
+
+def check_number(name: str, value: Any, most: float = math.inf) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value) or not 0 <= float(value) <= most:
+        rule = "of at least 0" if most == math.inf else f"from 0 to {most}"
+        raise InputError(f"{name} must be a finite number {rule}, but is {value!r}.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, but is {value!r}.")
+    return int(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, but is {value!r}.")
+    return value

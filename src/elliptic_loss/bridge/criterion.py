@@ -1,0 +1,82 @@
+"""The criterion for a PyTorch loop."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from elliptic_loss.bridge.losses import NAMED_LOSSES, Loss, PerRow
+from elliptic_loss.bridge.objective import bridge_integral
+from elliptic_loss.bridge.transform import BrownianBridge, per_row
+from elliptic_loss.bridge.weights import WEIGHTINGS, Tilt
+from elliptic_loss.errors import check_choice, check_number
+
+
+class EllipticLoss(nn.Module):
+    """The mean loss of a model along Brownian bridges between the rows of a batch.
+
+    L = E ∫₀¹ w(s)·ℓ(f(X_s), y_s) ds
+
+    The model is called once. If it, the bridge or this criterion is in `eval()`, the result is the
+    plain loss on the rows as they are.
+
+    Args:
+        loss: `"cross_entropy"`, `"bce"` (both on logits), `"mse"`, or a function of (output, float
+            targets) that returns one value per row.
+        bridge: The bridges to draw.
+        drift: ξ, how strongly the weights w lean towards high loss. At 0 all weights are equal.
+        weighting: `"kl"` for w = exp(ξ·KL(y_s ‖ f(X_s))), which costs nothing extra, or `"girsanov"`
+            for the paper's density, which needs the input gradient and several `steps`.
+
+    Examples:
+        >>> model = nn.Linear(4, 3)
+        >>> criterion = EllipticLoss("cross_entropy", BrownianBridge(sigma=0.5, num_classes=3))
+        >>> criterion(model, torch.randn(16, 4), torch.randint(3, (16,))).backward()
+        >>> model.weight.grad.shape
+        torch.Size([3, 4])
+    """
+
+    def __init__(
+        self, loss: str | PerRow, bridge: BrownianBridge, drift: float = 0.0, *, weighting: str = "kl"
+    ) -> None:
+        super().__init__()
+        self.loss = Loss(loss) if callable(loss) else NAMED_LOSSES[check_choice("loss", loss, NAMED_LOSSES)]
+        # Registered, so that a loss module's own buffers follow .to(device).
+        self.loss_module = loss if isinstance(loss, nn.Module) else None
+        self.bridge = bridge
+        self.drift = check_number("drift", drift)
+        self.weighting = check_choice("weighting", weighting, WEIGHTINGS)
+        bridge.check_kind(self.loss.target)
+
+    def forward(
+        self,
+        model: Callable[[Tensor], Tensor],
+        x: Tensor,
+        y: Tensor,
+        groups: Tensor | None = None,
+        sample_weight: Tensor | None = None,
+    ) -> Tensor:
+        """Return the scalar loss. A row of `sample_weight` w counts as w copies of itself."""
+        bridge = self.bridge
+        kind, y = bridge.read_batch(x, y, self.loss.target)
+        weight = None if sample_weight is None else per_row("sample_weight", sample_weight, x).float()
+        bridges = tilt = None
+        if self.training and bridge.training and getattr(model, "training", True):
+            if self.drift and (self.weighting != "girsanov" or torch.is_grad_enabled()):
+                tilt = Tilt(self.drift, self.weighting, bridge.sigma, bridge.sigma_y)
+            bridges = bridge.draw(x, y, kind, groups, weight, tilt is not None and tilt.from_start)
+
+        def forward(points: Tensor) -> tuple[Tensor, Tensor]:
+            output = model(points.flatten(0, 2))
+            dense = bridge.dense(y, bridge.num_classes or (output.shape[1] if output.ndim > 1 else 1))
+            targets = dense if bridges is None else bridge.targets(dense, kind, bridges)
+            # A user's loss would broadcast (B, 1) against (B,).
+            if output.numel() == targets.numel() == len(targets):
+                output = output.reshape(targets.shape)
+            return output, targets
+
+        if bridges is None:
+            points, s = x[None, None], torch.zeros(1, 1, len(x), device=x.device)
+        else:
+            points, s = bridges.x, bridges.s
+        return bridge_integral(self.loss, forward, points, s, tilt, weight, kind == "class")[0]

@@ -1,0 +1,69 @@
+"""Losses on soft targets, one value per row. The caller reduces."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from elliptic_loss.errors import InputError
+
+PerRow = Callable[[Tensor, Tensor], Tensor]
+
+
+def row_means(values: Tensor) -> Tensor:
+    return values if values.ndim == 1 else values.flatten(1).mean(1)
+
+
+def _shaped_like(y: Tensor, output: Tensor) -> Tensor:
+    """Drop or add axes of length one, so that (B,) against (B, 1) never broadcasts to (B, B)."""
+    if [n for n in output.shape if n != 1] != [n for n in y.shape if n != 1]:
+        raise InputError(
+            f"The model's output has shape {tuple(output.shape)}, but the targets have {tuple(y.shape)}."
+        )
+    return output.reshape(y.shape).to(torch.promote_types(output.dtype, y.dtype))
+
+
+def cross_entropy(logits: Tensor, y: Tensor) -> Tensor:
+    """Return −Σ y·log softmax(logits), with classes on axis 1.
+
+    >>> cross_entropy(torch.zeros(1, 2), torch.tensor([[0.5, 0.5]]))
+    tensor([0.6931])
+    """
+    # A masked class has logit −∞, and 0·∞ must count as 0.
+    log_p = _shaped_like(y, logits).log_softmax(1).clamp_min(-1e30)
+    return row_means(-(y * log_p).sum(1))
+
+
+def binary_cross_entropy(logits: Tensor, y: Tensor) -> Tensor:
+    logits = _shaped_like(y, logits)
+    return row_means(functional.binary_cross_entropy_with_logits(logits, y.to(logits), reduction="none"))
+
+
+def squared_error(output: Tensor, y: Tensor) -> Tensor:
+    return row_means((_shaped_like(y, output) - y).square())
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss, the kind of target that it takes, and the least that it can be at a given target."""
+
+    per_row: PerRow
+    target: str | None = None
+    floor: Callable[[Tensor], Tensor] | None = None
+
+
+def _entropy(y: Tensor) -> Tensor:
+    return row_means(torch.special.entr(y).sum(1))
+
+
+def _binary_entropy(y: Tensor) -> Tensor:
+    return row_means(torch.special.entr(y) + torch.special.entr(1 - y))
+
+
+NAMED_LOSSES = {
+    "cross_entropy": Loss(cross_entropy, "class", _entropy),
+    "bce": Loss(binary_cross_entropy, "multilabel", _binary_entropy),
+    "mse": Loss(squared_error, "value"),
+}

@@ -1,0 +1,62 @@
+"""The integral of the loss along the bridges, for each member."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from elliptic_loss.bridge.losses import Loss, row_means
+from elliptic_loss.bridge.paths import scaled
+from elliptic_loss.bridge.weights import Tilt, girsanov_log_weights, normalised
+from elliptic_loss.errors import InputError
+
+
+def bridge_integral(
+    loss: Loss,
+    forward: Callable[[Tensor], tuple[Tensor, Tensor]],
+    x: Tensor,
+    s: Tensor,
+    tilt: Tilt | None = None,
+    weight: Tensor | None = None,
+    partly_labelled: bool = False,
+) -> Tensor:
+    """Estimate ∫₀¹ ℓ(f(X_s), y_s) ds from points x of shape (M, steps, B, ...), giving shape (M,).
+
+    `forward` is called once, and gives the outputs and the targets with one row per point. `weight`
+    (M, B) belongs to the bridges' starts. With `partly_labelled`, a class target's missing mass also
+    leaves the denominator.
+    """
+    needs_gradient = tilt is not None and tilt.weighting == "girsanov"
+    if needs_gradient and not x.requires_grad:
+        x = x.detach().requires_grad_()
+    output, y = forward(x)
+    if needs_gradient and not y.requires_grad:
+        y = y.detach().requires_grad_()
+    values = loss.per_row(output, y)
+    if values.ndim == 0 or len(values) != s.numel():
+        raise InputError(
+            f"The loss must give one value per row, but gave shape {tuple(values.shape)} for {s.numel()} "
+            'rows. Use reduction="none".'
+        )
+    losses = row_means(values).view(s.shape)
+    mass = row_means(y.detach().sum(1)).view(s.shape) if partly_labelled else torch.ones_like(s)
+    if tilt is not None:
+        log_weights = _log_weights(tilt, loss, losses, x, y, s)
+        if weight is not None:
+            log_weights = log_weights + weight.log()[:, None]
+        share, steps = normalised(log_weights), log_weights.shape[1]
+        losses, mass = losses[:, -steps:] * share, mass[:, -steps:] * share
+    elif weight is not None:
+        losses, mass = losses * weight[:, None], mass * weight[:, None]
+    return losses.sum((1, 2)) / mass.sum((1, 2)).clamp_min(1e-12)
+
+
+def _log_weights(tilt: Tilt, loss: Loss, losses: Tensor, x: Tensor, y: Tensor, s: Tensor) -> Tensor:
+    if tilt.weighting == "kl":
+        excess = losses.detach() - (loss.floor(y.detach()).view(s.shape) if loss.floor else 0)
+        return scaled(tilt.drift, excess)
+    if tilt.weighting == "rise":
+        return scaled(tilt.drift, losses[:, 1:] - losses[:, :1]).detach()
+    along_x, along_y = torch.autograd.grad(losses.sum(), (x, y), retain_graph=True, materialize_grads=True)
+    paths = [(x, along_x, tilt.sigma), (y.reshape(*s.shape, -1), along_y.reshape(*s.shape, -1), tilt.sigma_y)]
+    return girsanov_log_weights(paths, s, tilt.drift)

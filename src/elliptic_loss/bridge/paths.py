@@ -1,0 +1,73 @@
+"""Times on a Brownian bridge, and its points at those times."""
+
+import torch
+from torch import Tensor
+
+from elliptic_loss.bridge.partners import take
+
+# One number for all members, or one each.
+PerMember = float | Tensor
+
+
+def aligned(value: Tensor, like: Tensor) -> Tensor:
+    """Add trailing axes to `value`, so that it broadcasts along the leading axes of `like`."""
+    return value.reshape(*value.shape, *[1] * (like.ndim - value.ndim))
+
+
+def scaled(factor: PerMember, values: Tensor) -> Tensor:
+    """Multiply each member's values by its factor."""
+    return values * (aligned(factor, values) if isinstance(factor, Tensor) else factor)
+
+
+def is_zero(value: PerMember) -> bool:
+    """Tell whether work can be skipped, without waiting for a device."""
+    return not isinstance(value, Tensor) and value == 0
+
+
+def draw_times(partner: Tensor, steps: int = 1, prob: PerMember = 1.0, from_start: bool = False) -> Tensor:
+    """Draw times of shape (M, steps, B), one uniformly from each of `steps` equal parts of [0, 1).
+
+    A row is bridged with probability `prob`, and else stays at s = 0. `from_start` adds s = 0 in front.
+    """
+    members, size = partner.shape
+    s = torch.rand(members, steps, size, device=partner.device, dtype=torch.float32)
+    if steps > 1:
+        s = ((s + torch.arange(steps, device=s.device)[:, None]) / steps).clamp_max(1 - 1e-6)
+    if isinstance(prob, Tensor) or prob < 1:
+        s = s * (torch.rand_like(s[:, :1]) < scaled(prob, torch.ones_like(s[:, :1])))
+    return torch.nn.functional.pad(s, (0, 0, 1, 0)) if from_start else s
+
+
+def straight_line(z: Tensor, partner: Tensor, s: Tensor) -> Tensor:
+    """Return (1 − s)·zᵢ + s·zⱼ, of shape (M, steps, B, ...), for z of shape (M, B, ...)."""
+    start, end = z[:, None], take(z, partner)[:, None]
+    share = aligned(1 - s, end).to(z.dtype)
+    return end.lerp_(start, share) if s.shape[1] == 1 else end.lerp(start, share)
+
+
+def add_bridge_noise(line: Tensor, s: Tensor, sigma: PerMember) -> Tensor:
+    """Add, in place, one path per row with mean 0 and covariance σ²·s(1 − t) for times s ≤ t.
+
+    The path is σ(1 − s)·W(s / (1 − s)) for a Brownian motion W, which takes one draw per point.
+    """
+    if is_zero(sigma):
+        return line
+    if s.shape[1] == 1:
+        deviation = scaled(sigma, (s * (1 - s)).sqrt_())
+        return line.addcmul_(torch.randn_like(line), aligned(deviation, line).to(line.dtype))
+    clock = s / (1 - s)
+    ticks = clock.diff(dim=1, prepend=torch.zeros_like(s[:, :1])).clamp_min(0)
+    motion = torch.randn_like(line, dtype=torch.float32).mul_(aligned(ticks.sqrt(), line)).cumsum(1)
+    return line.add_(motion.mul_(aligned(scaled(sigma, 1 - s), line)).to(line.dtype))
+
+
+def bridge_points(z: Tensor, partner: Tensor, s: Tensor, sigma: PerMember) -> Tensor:
+    """Return the points at times s of the Brownian bridges from each row to its partner.
+
+    Z_s ~ N((1 − s)·zᵢ + s·zⱼ, σ²·s(1 − s))
+
+    >>> z, partner = torch.tensor([[0.0, 8.0]]), torch.tensor([[1, 0]])
+    >>> bridge_points(z, partner, torch.full((1, 1, 2), 0.25), sigma=0.0)
+    tensor([[[2., 6.]]])
+    """
+    return add_bridge_noise(straight_line(z, partner, s), s, sigma)

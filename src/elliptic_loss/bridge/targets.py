@@ -1,0 +1,69 @@
+"""What a target is, and how it travels along a bridge."""
+
+import torch
+from torch import Tensor
+
+from elliptic_loss.bridge.partners import take
+from elliptic_loss.bridge.paths import PerMember, add_bridge_noise, is_zero, straight_line
+from elliptic_loss.errors import InputError
+
+TARGETS = ("class", "multilabel", "value")
+
+
+def checked_target(y: Tensor, kind: str, num_classes: int | None) -> Tensor:
+    """Return class indices as int64 of shape (B, ...), and any other target as floats."""
+    floats = y.to(torch.promote_types(y.dtype, torch.float32)) if y.is_floating_point() else None
+    if kind != "class":
+        return y.float() if floats is None else floats
+    if floats is not None:
+        if y.ndim < 2 or y.shape[1] < 2 or num_classes not in (None, y.shape[1]):
+            raise InputError(
+                f"Float class targets must be probabilities of shape (B, {num_classes or 'classes'}, ...), "
+                f"but y has shape {tuple(y.shape)}. For class indices, pass y.long()."
+            )
+        return floats
+    if y.ndim == 2 and y.shape[1] == 1:
+        return y[:, 0].long()
+    if y.ndim == 2 and y.shape[1] == num_classes:
+        if not (((y == 0) | (y == 1)).all() and (y.sum(1) == 1).all()):
+            raise InputError(
+                f"Integer y of shape {tuple(y.shape)} is not one-hot, yet has one column per class. Pass "
+                'target="multilabel", or a label per position as float one-hot of shape (B, classes, T).'
+            )
+        return y.float()
+    return y.long()
+
+
+def one_hot(y: Tensor, num_classes: int, ignore_index: int) -> Tensor:
+    """Turn indices (B, ...) into float32 (B, classes, ...), with no mass where they are ignored.
+
+    >>> one_hot(torch.tensor([1, -100]), 2, ignore_index=-100)
+    tensor([[0., 1.],
+            [0., 0.]])
+    """
+    index = y[:, None]
+    kept = index != ignore_index
+    empty = torch.zeros((len(y), num_classes, *y.shape[1:]), device=y.device, dtype=torch.float32)
+    return empty.scatter_(1, index * kept, kept.float())
+
+
+def bridge_targets(
+    y: Tensor, kind: str, partner: Tensor, s: Tensor, sigma: PerMember = 0.0, smoothing: float = 0.0
+) -> Tensor:
+    """Return the targets (M, steps, B, ...) at times s, for float targets y of shape (M, B, ...).
+
+    Classes go back to the simplex by |y| / Σ|y|, and only the end points' classes get noise.
+    Multi-label targets are clipped to [0, 1]. Values are left as they are.
+    """
+    line = straight_line(y, partner, s)
+    if kind == "value":
+        return add_bridge_noise(line, s, sigma)
+    if kind == "multilabel":
+        return add_bridge_noise(line, s, sigma).clamp(0, 1) * (1 - smoothing) + smoothing / 2
+    if is_zero(sigma) and not smoothing:
+        return line
+    mass = line.sum(3, keepdim=True)
+    if not is_zero(sigma):
+        line = add_bridge_noise(line, s, sigma).abs() * (y + take(y, partner) > 0)[:, None]
+        line = line * mass / line.sum(3, keepdim=True).clamp_min(1e-30)
+    return line * (1 - smoothing) + mass * (smoothing / line.shape[3])
