@@ -1,0 +1,74 @@
+"""Every metric as a mean of one value per row, so that one kind of interval serves them all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from elliptic_loss.errors import InputError
+from elliptic_loss.metrics.outcome import Outcome
+
+_SMALLEST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`values` gives a number per row, or None where the metric is undefined, for want of `needs`."""
+
+    values: Callable[[Outcome], np.ndarray | None]
+    titles: tuple[str, str]  # for classes, for values
+    needs: str = ""
+    by_cell: bool = False
+    is_share: bool = True  # for classes, whether it lies in [0, 1]
+    higher_is_better: bool = False
+
+    def title(self, outcome: Outcome) -> str:
+        return self.titles[outcome.classes is None]
+
+
+def log_losses(outcome: Outcome) -> np.ndarray | None:
+    if outcome.proba is None:
+        return None
+    given = outcome.proba[np.arange(len(outcome)), outcome.truth].astype(np.float64)
+    return -np.log(given.clip(_SMALLEST_PROBABILITY, 1))
+
+
+def auroc_values(outcome: Outcome) -> np.ndarray | None:
+    """Values with the mean of the one-against-rest AUROCs and with DeLong's variance."""
+    present = np.unique(outcome.truth)
+    if outcome.proba is None or len(present) < 2:
+        return None
+    # With two classes in all, either one's curve mirrors the other's.
+    labels = present[1:] if outcome.proba.shape[1] == 2 else present
+    total = np.zeros(len(outcome))
+    for label in labels:
+        positive = outcome.truth == label
+        _, level = np.unique(outcome.proba[:, label], return_inverse=True)
+        wins = np.where(positive, _share_below(level, ~positive), 1 - _share_below(level, positive))
+        area, rate = wins[positive].mean(), positive.mean()
+        total += area + (wins - area) / np.where(positive, rate, 1 - rate)
+    return total / len(labels)
+
+
+def _share_below(level: np.ndarray, among: np.ndarray) -> np.ndarray:
+    counts = np.bincount(level, weights=among)
+    return ((counts.cumsum() - counts / 2) / counts.sum())[level]
+
+
+METRICS = {
+    "average": Metric(lambda outcome: outcome.losses, ("average error", "RMSE")),
+    "worst": Metric(lambda outcome: outcome.losses, ("worst-cell error", "worst-group RMSE"), by_cell=True),
+    "log-loss": Metric(log_losses, ("log loss", "log loss"), "class probabilities", is_share=False),
+    "auroc": Metric(
+        auroc_values, ("AUROC", "AUROC"), "class probabilities and rows of two classes", higher_is_better=True
+    ),
+}
+
+
+def row_values(outcome: Outcome, metric: str) -> np.ndarray:
+    if metric not in METRICS:
+        raise InputError(f"metric must be one of {', '.join(METRICS)}, but is {metric!r}.")
+    values = METRICS[metric].values(outcome)
+    if values is None:
+        raise InputError(f"The metric {metric} needs {METRICS[metric].needs}. Use average or worst.")
+    return values

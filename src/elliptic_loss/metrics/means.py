@@ -1,0 +1,54 @@
+"""The mean of a value in each cell, and how far sampling the rows may have moved it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+TAIL = 0.025  # each side of a 95% interval
+
+
+@dataclass(frozen=True)
+class CellMeans:
+    mean: np.ndarray
+    variance: np.ndarray  # of the mean
+    rows: np.ndarray
+    draws: np.ndarray  # independent ones: units, or else rows
+
+    @classmethod
+    def of(cls, values: np.ndarray, cell: np.ndarray, unit: np.ndarray | None) -> "CellMeans":
+        rows = np.bincount(cell)
+        mean = np.bincount(cell, values) / rows
+        residual = values - mean[cell]
+        squares, draws = np.bincount(cell, residual**2), rows
+        if unit is not None:
+            pairs, pair = np.unique(unit * len(rows) + cell, return_inverse=True)
+            units = np.bincount(pairs % len(rows))
+            by_unit = np.bincount(pairs % len(rows), np.bincount(pair, residual) ** 2)
+            # A cell within one unit (a hospital that is also a group) can speak for that unit only.
+            squares, draws = np.where(units > 1, by_unit, squares), np.where(units > 1, units, rows)
+        return cls(mean, squares / rows**2 * draws / np.maximum(draws - 1, 1), rows, draws)
+
+    def student(self, tail: float = TAIL) -> np.ndarray:
+        return stats.t.isf(tail, np.maximum(self.draws - 1, 1))
+
+    def share_bounds(self, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
+        """Wilson's interval, at the number of independent rows that would give this variance."""
+        share = self.mean.clip(0, 1)
+        size = np.minimum(self._ratio(share * (1 - share), otherwise=self.draws), self.rows)
+        z = np.where(self.draws < self.rows, self.student(tail), stats.norm.isf(tail))
+        centre = share + z**2 / (2 * size)
+        half = z * np.sqrt(share * (1 - share) / size + (z / (2 * size)) ** 2)
+        low, high = (centre - half) / (1 + z**2 / size), (centre + half) / (1 + z**2 / size)
+        return low.clip(0, share), high.clip(share, 1)
+
+    def positive_bounds(self, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
+        """Satterthwaite's χ² interval: it leans upwards, as a mean of skewed losses needs."""
+        freedom = self._ratio(2 * self.mean**2, otherwise=self.rows)
+        freedom = np.clip(freedom * (stats.norm.isf(tail) / self.student(tail)) ** 2, 1, self.rows)
+        total = self.mean * freedom
+        return total / stats.chi2.isf(tail, freedom), total / stats.chi2.ppf(tail, freedom)
+
+    def _ratio(self, spread: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        known = (self.variance > 0) & (spread > 0)
+        return np.divide(spread, self.variance, out=otherwise.astype(np.float64), where=known)

@@ -1,0 +1,115 @@
+"""The scores of one model on some rows: overall, by class and by group."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from sklearn.metrics import average_precision_score
+
+from elliptic_loss.metrics.definitions import METRICS
+from elliptic_loss.metrics.intervals import cell_intervals, interval
+from elliptic_loss.metrics.outcome import Outcome
+
+__all__ = ["CellScore", "Outcome", "Scores", "score"]
+
+
+@dataclass(frozen=True)
+class CellScore:
+    name: str
+    label: str | None
+    group: str | None
+    size: int
+    value: float
+    low: float
+    high: float
+    seen: bool | None  # whether training had this group; None where that is unknown, or with no groups
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Plain data: `dataclasses.asdict` gives strict JSON. Intervals are 95%; what is undefined is None."""
+
+    metric: Literal["error", "rmse"]
+    rows: int
+    average: float
+    average_interval: tuple[float, float]
+    weighting: str
+    worst: float
+    worst_interval: tuple[float, float]
+    worst_name: str
+    worst_size: int
+    cells: list[CellScore]  # those that hold a row, the worst first
+    recall: dict[str, float | None]
+    auroc: float | None
+    average_precision: float | None
+    average_precision_of: str | None  # the rarer of two classes; None for the mean over several
+    log_loss: float | None
+
+
+def score(outcome: Outcome, seen_groups: Collection[str] | None = None) -> Scores:
+    """Score label × group cells; with no groups, classes; in regression, groups.
+
+    >>> scores = score(Outcome(np.array([0, 0, 0, 1]), np.array([0, 0, 0, 0]), classes=("no", "yes")))
+    >>> scores.average, scores.worst, scores.worst_name
+    (0.25, 1.0, 'yes')
+    """
+    cells = _cell_scores(outcome, None if seen_groups is None else set(seen_groups))
+    average, worst = interval([outcome], "average"), interval([outcome], "worst")
+    precision, precision_of = _average_precision(outcome)
+    return Scores(
+        metric="rmse" if outcome.classes is None else "error",
+        rows=len(outcome),
+        average=average.estimate,
+        average_interval=(average.low, average.high),
+        weighting="every scored row counts equally",
+        worst=worst.estimate,
+        worst_interval=(worst.low, worst.high),
+        worst_name=cells[0].name,
+        worst_size=cells[0].size,
+        cells=cells,
+        recall=_recall(outcome),
+        auroc=_mean(outcome, "auroc"),
+        average_precision=precision,
+        average_precision_of=precision_of,
+        log_loss=_mean(outcome, "log-loss"),
+    )
+
+
+def _cell_scores(outcome: Outcome, seen: set[str] | None) -> list[CellScore]:
+    cells, sizes = outcome.cells, np.bincount(outcome.cells.index).tolist()
+    scores = []
+    for cell, found in enumerate(cell_intervals(outcome)):
+        label, group = cells.labels[cell], cells.groups[cell]
+        was_seen = None if seen is None or group is None else group in seen
+        scores.append(
+            CellScore(
+                cells.name(cell), label, group, sizes[cell], found.estimate, found.low, found.high, was_seen
+            )
+        )
+    return sorted(scores, key=lambda cell: (-cell.value, -cell.size))
+
+
+def _recall(outcome: Outcome) -> dict[str, float | None]:
+    if outcome.classes is None:
+        return {}
+    sizes = np.bincount(outcome.truth, minlength=len(outcome.classes)).tolist()
+    hits = np.bincount(outcome.truth, 1 - outcome.losses, len(outcome.classes)).tolist()
+    return {name: hits[k] / sizes[k] if sizes[k] else None for k, name in enumerate(outcome.classes)}
+
+
+def _mean(outcome: Outcome, metric: str) -> float | None:
+    values = METRICS[metric].values(outcome)
+    return None if values is None else float(values.mean())
+
+
+def _average_precision(outcome: Outcome) -> tuple[float | None, str | None]:
+    present, sizes = np.unique(outcome.truth, return_counts=True)
+    if outcome.proba is None or outcome.classes is None or len(present) < 2:
+        return None, None
+    name = None
+    if len(outcome.classes) == 2:
+        present = present[[int(sizes[1] <= sizes[0])]]
+        name = outcome.classes[present[0]]
+    each = [average_precision_score(outcome.truth == k, outcome.proba[:, k]) for k in present]
+    return float(np.mean(each)), name
