@@ -1,6 +1,5 @@
 """The loss landscape of any model, from its losses at a set of points."""
 
-from numbers import Integral, Real
 from typing import Literal, Self, overload
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, check_choice, check_count, check_number
 from elliptic_loss.landscape.checks import matrix, per_row
 from elliptic_loss.landscape.graph import GraphSolver
 from elliptic_loss.landscape.neighbors import Neighbors
@@ -58,7 +57,7 @@ class LossLandscape(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, points: ArrayLike, losses: ArrayLike) -> Self:
-        """Take `losses` (N,) as the boundary values at `points` (N, d). Equal points share their mean loss."""
+        """Set the boundary values `losses` (N,) at `points` (N, d). Equal points share their mean loss."""
         self._check_settings()
         z = matrix("points", points)
         if not len(z):
@@ -114,16 +113,13 @@ class LossLandscape(BaseEstimator):
         return (u, error * self._unit) if return_error else u
 
     def _check_settings(self) -> None:
-        if self.solver not in ("auto", "walk", "graph"):
-            raise InputError(f'solver must be "auto", "walk" or "graph", found {self.solver!r}.')
-        if self.epsilon is not None and not (isinstance(self.epsilon, Real) and 0 < self.epsilon < np.inf):
-            raise InputError(f"epsilon must be a positive number or None, found {self.epsilon!r}.")
-        if not (isinstance(self.margin, Real) and 0 <= self.margin < np.inf):
-            raise InputError(f"margin must be a number of at least 0, found {self.margin!r}.")
-        for name, least in ("walks", 2), ("neighbors", 1), ("random_state", 0):
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or int(value) < least:
-                raise InputError(f"{name} must be an integer of at least {least}, found {value!r}.")
+        check_choice("solver", self.solver, ("auto", "walk", "graph"))
+        check_number("margin", self.margin)
+        check_count("walks", self.walks, least=2)
+        check_count("neighbors", self.neighbors)
+        check_count("random_state", self.random_state, least=0)
+        if self.epsilon is not None and check_number("epsilon", self.epsilon) == 0:
+            raise InputError("epsilon must be above 0, since a Brownian motion never hits a point.")
 
 
 def _spacing(z: np.ndarray) -> float:
