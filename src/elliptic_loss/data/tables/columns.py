@@ -1,0 +1,50 @@
+"""How one column is read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from elliptic_loss.data.tables.cells import TEXT, Cells
+from elliptic_loss.data.tables.dates import read_dates
+from elliptic_loss.data.tables.hints import Hints
+from elliptic_loss.data.tables.numbers import Notation, Numbers, typed_numbers
+
+Kind = Literal["number", "category", "date", "id", "text", "constant", "dropped"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's kind, and what it takes to read it the same way again. It holds no cell's contents."""
+
+    name: str
+    kind: Kind
+    missing: tuple[str, ...] = ()
+    notation: Notation | None = None
+    text_is_missing: bool = False
+    date_order: str | None = None
+    keeps_na: bool = False
+
+    @property
+    def used(self) -> bool:
+        return self.kind in ("number", "category", "date")
+
+    def read(
+        self, column: pd.Series, hints: Hints, table_mark: Callable[[], str | None] = lambda: None
+    ) -> Any:
+        """The typed values of a used column, as an array."""
+        missing = self.missing + hints.missing_in(self.name)
+        if self.kind == "date":
+            return read_dates(column, missing, hints.date_order, self.date_order)[0]
+        if self.kind == "category":
+            cells = Cells.of(column, missing).as_categories(self.keeps_na)
+            return pd.array(cells.canonical(), dtype=TEXT).take(cells.codes, allow_fill=True)
+        values: np.ndarray | None = typed_numbers(column, missing)
+        if values is not None:
+            return values
+        numbers = Numbers.of(Cells.of(column, missing))
+        if not self.text_is_missing:
+            numbers.refuse_strays("Mend it, or name it as missing with --missing COL=VALUE.")
+        return numbers.read(hints.decimal, self.notation, table_mark)[0]

@@ -1,0 +1,17 @@
+"""What the user says about a file's layout."""
+
+from dataclasses import dataclass
+
+# A line number in the source, and the cells on that line.
+Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Settings that override detection; None leaves each to be detected."""
+
+    separator: str | None = None
+    header: bool | None = None
+    names: tuple[str, ...] | None = None
+    encoding: str | None = None
+    sheet: str | None = None

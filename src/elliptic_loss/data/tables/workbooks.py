@@ -1,0 +1,84 @@
+"""The rows of an xlsx sheet."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from zipfile import ZipFile
+
+from openpyxl.utils import column_index_from_string
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from elliptic_loss.data.tables.cells import spell
+from elliptic_loss.data.tables.layout import Row
+from elliptic_loss.data.tables.names import fold, listed
+from elliptic_loss.data.tables.sizes import check_size
+from elliptic_loss.errors import InputError
+
+# Cells that hold only a style close themselves, and take no room.
+_FILLED_CELL = re.compile(rb"""\sr=["']([A-Z]{1,3})(\d{1,10})["'][^<>/]*>""")
+_HARMLESS_CELLS = 5_000_000
+
+
+def sheet_rows(path: Path, name: str | None, expected: Collection[str]) -> Iterator[Row]:
+    _check_extent(path)
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        sheet = _choose_sheet(book, name, expected)
+    for line, cells in enumerate(sheet.iter_rows(), start=1):
+        yield line, [spell(cell) for cell in cells]
+
+
+def _check_extent(path: Path) -> None:
+    """Calamine allocates the whole rectangle that a sheet's cells span, so measure it first."""
+    with ZipFile(path) as archive:
+        check_size(size=sum(member.file_size for member in archive.infolist()))
+        for member in archive.namelist():
+            if "worksheets/" not in member:
+                continue
+            rows = columns = filled = 0
+            with archive.open(member) as sheet:
+                tail = b""
+                while block := sheet.read(2**22):
+                    if found := _FILLED_CELL.findall(tail + block):
+                        letters, numbers = map(set, zip(*found, strict=True))
+                        rows = max(rows, *map(int, numbers))
+                        columns = max(columns, *(column_index_from_string(c.decode()) for c in letters))
+                        filled += len(found)
+                        check_size(rows, columns)
+                    tail = block[-200:]
+            if rows * columns > max(_HARMLESS_CELLS, 100 * filled):
+                raise InputError(
+                    f"A sheet spans {rows:,} rows and {columns:,} columns but is nearly empty. "
+                    "Delete the stray cells far from the table."
+                )
+
+
+def _choose_sheet(book: CalamineWorkbook, name: str | None, expected: Collection[str]) -> CalamineSheet:
+    if name is not None:
+        for title in book.sheet_names:
+            if fold(title) == fold(name):
+                return _with_cells([book.get_sheet_by_name(title)])[0]
+        raise InputError(f"There is no sheet {name!r}. The sheets are {listed(book.sheet_names, 10)}.")
+    sheets = _with_cells(
+        [
+            book.get_sheet_by_name(sheet.name)
+            for sheet in book.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+        ]
+    )
+    sheets = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1] or sheets
+    sheets = [sheet for sheet in sheets if _names_all(sheet, expected)] or sheets
+    if len(sheets) > 1:
+        raise InputError(f"It has several tables: {listed(sheet.name for sheet in sheets)}. Give --sheet.")
+    return sheets[0]
+
+
+def _with_cells(sheets: list[CalamineSheet]) -> list[CalamineSheet]:
+    if filled := [sheet for sheet in sheets if sheet.height]:
+        return filled
+    raise InputError("It is empty.")
+
+
+def _names_all(sheet: CalamineSheet, expected: Collection[str]) -> bool:
+    wanted = set(map(fold, expected))
+    return any(wanted <= set(map(fold, cells)) for cells in islice(sheet.iter_rows(), 20))
