@@ -1,0 +1,126 @@
+"""What each kind of report is made from. Nothing here draws, so that a workflow can import it freely."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from elliptic_loss.metrics.scores import Outcome, Scores
+
+Settings = Mapping[str, float | str | bool | None]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One setting that was tried. `{"sigma": 0}` means no bridge; a loss of None, that it diverged."""
+
+    settings: Settings
+    validation_loss: float | None
+    weight: float = 0.0  # in the final blend
+    dropped: bool = False  # stopped early, so its loss is not on a par with the others
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    png: bytes
+    row: int
+    expected_loss: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FitReport:
+    """The outcomes, `row_numbers`, `features` and `expected_loss` all have the same rows."""
+
+    target: str
+    method: str
+    model: Outcome
+    baseline: Outcome | None  # None where the method is the baseline
+    constant: Outcome
+    scored_rows: str  # a sentence on which rows these are
+    baseline_name: str = "ERM"
+    metric: str = "average"
+    seen_groups: Collection[str] | None = None
+    row_numbers: np.ndarray | None = None  # 1, 2, ... if None
+    candidates: Sequence[Candidate] = ()
+    features: np.ndarray | None = None
+    expected_loss: np.ndarray | None = None
+    columns: Sequence[tuple[str, str]] = ()  # (name, kind)
+    notes: Sequence[str] = ()
+    thumbnails: Sequence[Thumbnail] = ()
+
+
+@dataclass(frozen=True)
+class MethodRuns:
+    """One item per seed in each sequence. With no outcomes, `problem` says why."""
+
+    name: str
+    outcomes: Sequence[Outcome] = ()
+    seconds: Sequence[float] = ()
+    settings: Sequence[Settings] = ()
+    problem: str | None = None
+    applies: bool = True  # False where the method is not made for this task, rather than failed
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareReport:
+    target: str
+    methods: Sequence[MethodRuns]
+    constant: Outcome
+    scored_rows: str
+    metric: str = "average"
+    baseline_name: str = "erm"  # one of `methods`, if it was run
+    seen_groups: Collection[str] | None = None
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Region:
+    """Rows that meet all the `conditions`. Its error or RMSE is from rows that took no part in finding it."""
+
+    conditions: list[str]
+    rows: int
+    share_of_loss: float
+    value: float
+    low: float
+    high: float
+    elsewhere: float
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """`expected` is the error or RMSE to expect over all of them; `riskiest` are row numbers."""
+
+    rows: int
+    expected: float
+    outside: int
+    riskiest: list[int]
+    farthest: list[int]
+
+
+@dataclass(frozen=True)
+class PrincipleCheck:
+    """The largest loss along bridges between the rows, beside the largest at the rows."""
+
+    loss: str
+    sigma: float
+    bridge_points: int
+    largest_at_rows: float
+    largest_on_bridges: float
+    share_above: float  # of the bridge points, those beyond the largest at the rows
+    held: bool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AuditReport:
+    target: str
+    model: Outcome
+    constant: Outcome
+    scores: Scores
+    regions: Sequence[Region] = ()
+    suspects: Sequence[int] = ()  # row numbers, the likeliest first
+    new: NewRows | None = None
+    principle: PrincipleCheck | None = None
+    features: np.ndarray | None = None
+    expected_loss: np.ndarray | None = None  # of each row, from the other rows
+    columns: Sequence[tuple[str, str]] = ()
+    notes: Sequence[str] = ()

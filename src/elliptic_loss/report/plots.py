@@ -1,0 +1,161 @@
+"""The plots. Each shows means over many rows, so it stays small and gives no row away."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+
+from elliptic_loss.landscape.landscape import LossLandscape
+from elliptic_loss.metrics.means import CellMeans
+from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.report.contents import Candidate
+from elliptic_loss.report.drawing import ACCENT, INK, MUTED, plot
+from elliptic_loss.report.ranking import RankedRow
+from elliptic_loss.report.wording import Scale, shortened
+
+ROWS_PER_DOT = 10
+_LANDSCAPE_ROWS, _LANDSCAPE_NUMBERS, _LANDSCAPE_DOTS = 10_000, 5_000_000, 60
+
+
+@plot
+def sigma_choice(axes: Axes, candidates: Sequence[Candidate]) -> None:
+    """Validation loss against σ. The values tried are spaced evenly, as they include 0 and span decades."""
+    sigmas = sorted({float(candidate.settings["sigma"] or 0) for candidate in candidates})
+    for label, face, edge, chosen in [
+        ("in the model", ACCENT, ACCENT, [c for c in candidates if c.weight > 0]),
+        ("not chosen", MUTED, MUTED, [c for c in candidates if c.weight == 0 and not c.dropped]),
+        ("stopped early", "white", MUTED, [c for c in candidates if c.weight == 0 and c.dropped]),
+    ]:
+        if chosen:
+            places = [sigmas.index(float(c.settings["sigma"] or 0)) for c in chosen]
+            losses = np.array([c.validation_loss for c in chosen], dtype=float)
+            axes.scatter(places, losses, 60, facecolor=face, edgecolor=edge, label=label)
+    axes.set_xticks(range(len(sigmas)), [f"{sigma:.3g}" if sigma else "no\nbridge" for sigma in sigmas])
+    axes.set(xlabel="σ, the noise on the bridge", ylabel="validation loss")
+    axes.margins(0.08, 0.12)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, handletextpad=0, columnspacing=1)
+
+
+@plot
+def landscape(axes: Axes, features: np.ndarray, outcome: Outcome) -> None:
+    """The loss over the two main directions of the features, between clusters of rows."""
+    most = min(len(outcome), _LANDSCAPE_ROWS, max(_LANDSCAPE_NUMBERS // features.shape[1], 100))
+    rows = np.random.default_rng(0).choice(len(outcome), most, replace=False)
+    # Two empty columns let one feature, or constant ones, make a plane too.
+    with np.errstate(invalid="ignore"):
+        flat = PCA(2, random_state=0).fit_transform(np.pad(features[rows], [(0, 0), (0, 2)]))
+    flat = (flat / np.maximum(flat.std(axis=0), 1e-3 * flat.std() or 1)).astype(float).round(3)
+    flat = flat.clip(*np.quantile(flat, [0.01, 0.99], axis=0))
+    dots = max(min(_LANDSCAPE_DOTS, most // (2 * ROWS_PER_DOT), len(np.unique(flat, axis=0))), 1)
+    clusters = KMeans(dots, n_init=1, max_iter=20, random_state=0).fit(flat)
+    used, cluster, sizes = np.unique(clusters.labels_, return_inverse=True, return_counts=True)
+    centres, losses = clusters.cluster_centers_[used], np.bincount(cluster, outcome.losses[rows]) / sizes
+
+    low, high = centres.min(axis=0) - 0.3, centres.max(axis=0) + 0.3
+    grid = np.stack(np.meshgrid(*np.linspace(low, high, 64).T), axis=-1)
+    u = LossLandscape("graph", neighbors=8).fit(centres, losses).predict(grid.reshape(-1, 2)).reshape(64, 64)
+    is_error = outcome.classes is not None
+    u = u if is_error else np.sqrt(u)
+    image = axes.imshow(
+        u,
+        cmap="YlOrRd",
+        vmin=0,
+        vmax=u.max() or 1,
+        origin="lower",
+        extent=(low[0], high[0], low[1], high[1]),
+        aspect="auto",
+        interpolation="bicubic",
+    )
+    axes.scatter(centres[:, 0], centres[:, 1], 4 + 30 * sizes / sizes.max(), INK, alpha=0.7, linewidths=0)
+    axes.set(xticks=[], yticks=[], xlabel="first direction", ylabel="second direction")
+    axes.figure.colorbar(
+        image, label="error" if is_error else "RMSE", format=PercentFormatter(1) if is_error else None
+    )
+
+
+@plot
+def calibration(axes: Axes, outcome: Outcome) -> None:
+    """Stated probability against frequency; for values, the first output's prediction against the truth."""
+    if outcome.proba is None:
+        dots = _dots(outcome.prediction[:, 0], outcome.truth[:, 0], outcome)
+        margin = dots[1].student() * np.sqrt(dots[1].variance)
+        _against_diagonal(axes, dots[0], dots[1].mean, dots[1].mean - margin, dots[1].mean + margin)
+        axes.set(xlabel="mean prediction", ylabel="mean true value")
+        return
+    is_binary = outcome.proba.shape[1] == 2
+    label = np.ones_like(outcome.truth) if is_binary else outcome.proba.argmax(axis=1)
+    stated, came_true = _dots(outcome.proba[np.arange(len(outcome)), label], outcome.truth == label, outcome)
+    _against_diagonal(axes, stated, came_true.mean, *came_true.share_bounds(), is_percent=True)
+    subject = (
+        f"“{shortened(outcome.classes[1], 20)}”" if is_binary and outcome.classes else "the likeliest class"
+    )
+    axes.set(xlabel=f"stated probability of {subject}", ylabel="how often it was true")
+
+
+@plot
+def expected_against_actual(axes: Axes, expected_loss: np.ndarray, outcome: Outcome) -> None:
+    expected, actual = _dots(expected_loss, outcome.losses, outcome)
+    if outcome.classes is None:
+        _against_diagonal(axes, *np.sqrt([expected, actual.mean, *actual.positive_bounds()]))
+        axes.set(xlabel="expected RMSE", ylabel="actual RMSE")
+    else:
+        _against_diagonal(axes, expected, actual.mean, *actual.share_bounds(), is_percent=True)
+        axes.set(xlabel="expected error", ylabel="actual error")
+
+
+@plot
+def average_against_worst(axes: Axes, rows: Sequence[RankedRow], average: Scale, worst: Scale) -> None:
+    """Dots carry their rank, as the names of close methods would print over each other."""
+    axes.figure.set_size_inches(6.4, 4.2)  # type: ignore[union-attr]
+    for row in rows:
+        if row.rank and (x := row.average) and (y := row.worst):
+            is_level = row.to_best is None or row.to_best.verdict != "worse"
+            color, layer = ACCENT if is_level else MUTED, 3 + 1 / row.rank
+            axes.plot(
+                [x.low, x.high],
+                [y.estimate] * 2,
+                [x.estimate] * 2,
+                [y.low, y.high],
+                c=color,
+                lw=0.8,
+                alpha=0.5,
+            )
+            label = f"{row.rank}  {shortened(row.method, 18)}"
+            axes.scatter(x.estimate, y.estimate, 190, color, edgecolor="white", zorder=layer, label=label)
+            axes.text(
+                x.estimate, y.estimate, str(row.rank), c="white", size=8, weight="bold",
+                ha="center", va="center_baseline", zorder=layer,
+            )  # fmt: skip
+    axes.set(xlabel=average.title, ylabel=worst.title)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), markerscale=0.5, handletextpad=0, labelspacing=0.4)
+    if average.is_percent:
+        _in_percent(axes)
+
+
+def _dots(stated: np.ndarray, actual: np.ndarray, outcome: Outcome) -> tuple[np.ndarray, CellMeans]:
+    """Means over up to ten equal shares of the rows, in the order of `stated`. Ties stay together."""
+    shares = int(np.clip(len(stated) // (2 * ROWS_PER_DOT), 1, 10))
+    edges = np.quantile(stated, np.arange(1, shares) / shares)
+    _, share = np.unique(np.searchsorted(edges, stated), return_inverse=True)
+    means = CellMeans.of(actual.astype(float), share, outcome.unit_index)
+    return np.bincount(share, stated) / means.rows, means
+
+
+def _against_diagonal(
+    axes: Axes, x: np.ndarray, y: np.ndarray, low: np.ndarray, high: np.ndarray, is_percent: bool = False
+) -> None:
+    ends = [min(x.min(), y.min()), max(x.max(), y.max())]
+    axes.plot(ends, ends, "--", color=MUTED, linewidth=1)
+    axes.vlines(x, low, high, ACCENT, alpha=0.45)
+    axes.plot(x, y, "o", color=ACCENT, markersize=5)
+    axes.locator_params(nbins=6)
+    if is_percent:
+        _in_percent(axes)
+
+
+def _in_percent(axes: Axes) -> None:
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")

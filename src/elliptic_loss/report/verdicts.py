@@ -1,0 +1,109 @@
+"""The conclusion of each report in words, for the top of the page and for the terminal."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from elliptic_loss.metrics.intervals import Verdict, interval, paired_difference
+from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.report.contents import AuditReport, CompareReport, FitReport
+from elliptic_loss.report.ranking import RankedRow, ranked_rows
+from elliptic_loss.report.wording import Scale, counted, percent, shortened
+
+_CONSTANT = "a constant prediction"
+_FINDINGS = {
+    "better": "did better than",
+    "worse": "did worse than",
+    "no clear difference": "showed no clear difference from",
+}
+
+
+class Conclusion(NamedTuple):
+    tone: Verdict
+    sentences: list[str]
+
+
+def verdict(report: FitReport | CompareReport | AuditReport) -> str:
+    """The report's conclusion as plain text. Its first sentence has a paired interval."""
+    if isinstance(report, CompareReport):
+        return " ".join(conclude_compare(report, ranked_rows(report)).sentences)
+    return " ".join(
+        (conclude_fit(report) if isinstance(report, FitReport) else conclude_audit(report)).sentences
+    )
+
+
+def conclude_fit(report: FitReport) -> Conclusion:
+    model, metric = report.model, report.metric
+    if report.baseline is None:
+        return Conclusion(*_versus(report.method, model, _CONSTANT, report.constant, metric))
+    tone, sentences = _versus(report.method, model, report.baseline_name, report.baseline, metric, helps=True)
+    kept = [candidate for candidate in report.candidates if candidate.weight > 0]
+    if kept and all(candidate.settings.get("sigma") == 0 for candidate in kept):
+        sentences.append("Validation chose to train with no bridge.")
+    if paired_difference([model], [report.constant], metric).verdict != "better":
+        scale, constant = Scale.of(metric, model), interval([report.constant], metric).estimate
+        sentences.append(f"It is not clearly better than {_CONSTANT}, which scores {scale.value(constant)}.")
+        tone = "worse" if tone == "worse" else "no clear difference"
+    return Conclusion(tone, sentences)
+
+
+def conclude_audit(report: AuditReport) -> Conclusion:
+    tone, sentences = _versus("The model", report.model, _CONSTANT, report.constant, "average")
+    scale, scores = Scale.of("worst", report.model), report.scores
+    if len(scores.cells) > 1:
+        sentences.append(
+            f"Its {scale.title} is {scale.value(scores.worst)} ({scale.span(*scores.worst_interval)}), "
+            f"on the {counted(scores.worst_size, 'row')} of “{shortened(scores.worst_name)}”."
+        )
+    for region in report.regions[:1]:
+        sentences.append(
+            f"Where {' and '.join(region.conditions)}, its {'error' if scale.is_percent else 'RMSE'} is "
+            f"{scale.value(region.value)}, against {scale.value(region.elsewhere)} elsewhere."
+        )
+    if report.suspects:
+        sentences.append(f"{counted(len(report.suspects), 'row')} may have a wrong target.")
+    if new := report.new:
+        sentences.append(
+            f"On {counted(new.rows, 'new row')}, expect {'an error' if scale.is_percent else 'an RMSE'} of "
+            f"{scale.value(new.expected)}; outside the audited data: {new.outside:,} "
+            f"({percent(new.outside / new.rows)})."
+        )
+    if check := report.principle:
+        sentences.append(
+            f"The loss between the rows {'stayed within' if check.held else 'exceeded'} the largest at the rows."
+        )
+    return Conclusion(tone, sentences)
+
+
+def conclude_compare(report: CompareReport, rows: Sequence[RankedRow]) -> Conclusion:
+    best, scale = rows[0], Scale.of(report.metric, report.constant)
+    if best.rank is None or best.score is None:
+        return Conclusion("worse", ["No method gave a result."])
+    lead = f"{best.method} ranks first, with {scale.title} {scale.value(best.score.estimate)}"
+    if gap := best.to_baseline:
+        clear = "clearly" if gap.verdict == "better" else "but not clearly"
+        lead += f", {clear} ahead of {report.baseline_name}: a difference of {scale.difference(gap)}"
+    sentences = [f"{lead}."]
+    level = [row for row in rows if row.to_best and row.to_best.verdict != "worse"]
+    if names := [row.method for row in level if row.rank]:
+        sentences.append(f"There is no clear difference between it and {', '.join(names)}.")
+    if any(row.status == "reference" for row in level):
+        sentences.append(f"It is not clearly better than {_CONSTANT}.")
+    if failed := [row.method for row in rows if row.status == "failed"]:
+        sentences.append(f"Failed: {', '.join(failed)}.")
+    tied_with_baseline = best.to_baseline is not None and best.to_baseline.verdict != "better"
+    unclear = tied_with_baseline or any(row.status == "reference" for row in level)
+    return Conclusion("no clear difference" if unclear else "better", sentences)
+
+
+def _versus(
+    name: str, model: Outcome, other_name: str, other: Outcome, metric: str, helps: bool = False
+) -> tuple[Verdict, list[str]]:
+    scale, gap = Scale.of(metric, model), paired_difference([model], [other], metric)
+    ours, theirs = (scale.value(interval([outcome], metric).estimate) for outcome in (model, other))
+    finding = _FINDINGS[gap.verdict]
+    if helps and gap.verdict != "better":
+        finding = f"did not help, and {finding}"
+    return gap.verdict, [
+        f"{name} {finding} {other_name}: {scale.title} {ours} against {theirs}, "
+        f"a difference of {scale.difference(gap)}."
+    ]
