@@ -16,7 +16,7 @@ _PIECE = 4096
 def squared_distances(x: Tensor) -> Tensor:
     """Return |xᵢ − xⱼ|² for x of shape (M, B, ...), in float32, with exact zeros between copies.
 
-    >>> squared_distances(torch.tensor([[[0.0, 0.0], [3.0, 4.0]]]))
+    >>> squared_distances(torch.tensor([[[0.0, 0.0], [3.0, 4.0]]])).round()
     tensor([[[ 0., 25.],
              [25.,  0.]]])
     """

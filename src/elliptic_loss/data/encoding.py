@@ -1,0 +1,125 @@
+"""Typed columns into standardised features, the space in which bridges run."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_datetime64_any_dtype, is_float_dtype
+
+# Features level off towards this many standard deviations, so that no outlier dominates a distance.
+_CLIP = 5.0
+# All categories together get this many features; the rarest levels go without.
+_MOST_LEVELS = 512
+# A rarer level teaches nothing, and its name could point at a person.
+_FEWEST_ROWS = 3
+_DAY = np.timedelta64(1, "D")
+_CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
+
+
+@dataclass(frozen=True)
+class Number:
+    """A column's value, or with a `period` in days a date's place in that cycle, standardised."""
+
+    column: int
+    centre: float
+    spread: float
+    period: float = 0.0
+    phase: float = 0.0
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Numbers first, then a flag for each column that had gaps, then one feature per category level.
+
+    >>> table = pd.DataFrame({"age": [20.0, 30.0, 40.0, None], "town": ["a", "a", "a", "b"]})
+    >>> Encoder.fit(table).transform(table).shape
+    (4, 3)
+    """
+
+    numbers: tuple[Number, ...]
+    gaps: tuple[int, ...]
+    levels: tuple[tuple[int, tuple[str, ...]], ...]
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame) -> Self:
+        numbers, gaps, counts = [], [], []
+        for index, (_, column) in enumerate(table.items()):
+            if 0 < column.isna().sum() < len(column):
+                gaps.append(index)
+            if is_float_dtype(column) or is_datetime64_any_dtype(column):
+                numbers += _numbers(index, column)
+            else:
+                sizes = column.value_counts()
+                counts += [(-n, index, str(level)) for level, n in sizes[sizes >= _FEWEST_ROWS].items()]
+        levels: dict[int, list[str]] = {}
+        for _, index, level in sorted(sorted(counts)[:_MOST_LEVELS], key=lambda entry: entry[1:]):
+            levels.setdefault(index, []).append(level)
+        return cls(tuple(numbers), tuple(gaps), tuple((index, tuple(names)) for index, names in levels.items()))
+
+    @property
+    def width(self) -> int:
+        """At least one, so that a table with nothing to learn from still gets a constant model."""
+        return max(len(self.numbers) + len(self.gaps) + sum(len(names) for _, names in self.levels), 1)
+
+    def transform(self, table: pd.DataFrame) -> np.ndarray:
+        """Return float32 features. A missing number sits at the centre, and a new level is all zeros."""
+        features = np.zeros((len(table), self.width), np.float32)
+        for position, number in enumerate(self.numbers):
+            values = _values(table.iloc[:, number.column], number.period, number.phase)
+            with np.errstate(over="ignore"):
+                z = np.nan_to_num((values - number.centre) / number.spread).clip(-1e6, 1e6)
+            features[:, position] = z / np.hypot(1, z / _CLIP)
+        start = len(self.numbers) + len(self.gaps)
+        features[:, len(self.numbers) : start] = table.iloc[:, list(self.gaps)].isna()
+        for index, names in self.levels:
+            codes = pd.Index(names).get_indexer(table.iloc[:, index])
+            rows = np.flatnonzero(codes >= 0)
+            features[rows, start + codes[rows]] = 1
+            start += len(names)
+        return features
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        return cls(
+            tuple(Number(**number) for number in content["numbers"]),
+            tuple(content["gaps"]),
+            tuple((index, tuple(names)) for index, names in content["levels"]),
+        )
+
+
+def _values(column: pd.Series, period: float = 0.0, phase: float = 0.0) -> np.ndarray:
+    if not is_datetime64_any_dtype(column):
+        return column.to_numpy(np.float64)
+    days = (column.to_numpy("datetime64[ms]") - np.datetime64(0, "ms")) / _DAY
+    return np.sin(2 * np.pi * (days % period / period + phase)) if period else days
+
+
+def _numbers(index: int, column: pd.Series) -> list[Number]:
+    column = column.dropna()
+    if column.empty:
+        return []
+    views = [(0.0, 0.0)]
+    if is_datetime64_any_dtype(column):
+        span = np.ptp(_values(column))
+        views += [(period, phase) for period in _CYCLES_IN_DAYS if span > 0.9 * period for phase in (0, 0.25)]
+    numbers = []
+    for period, phase in views:
+        centre, spread = centre_and_spread(_values(column, period, phase))
+        if spread > (1e-6 if period else 0):
+            numbers.append(Number(index, centre, spread, period, phase))
+    return numbers
+
+
+def centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+    """Return the mean and standard deviation, after pulling in the outer hundredth on each side."""
+    low, high = np.quantile(values, 0.01, method="higher"), np.quantile(values, 0.99, method="lower")
+    inner = values.clip(low, high) if low < high else values
+    size = np.abs(inner).max()
+    if inner.min() == inner.max():
+        return float(inner[0]), 0.0
+    # Dividing first keeps the squares of huge or minute values within range.
+    return float((inner / size).mean() * size), float((inner / size).std() * size)
