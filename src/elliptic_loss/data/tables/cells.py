@@ -34,10 +34,11 @@ def spell(value: Any) -> str:
 def canonical(text: str) -> str:
     """The form in which spellings of one category are equal.
 
-    >>> [canonical(text) for text in (" New  York", "1.0", "1,50", "TRUE")]
+    >>> [canonical(text) for text in (" New  York", "1.0", "1,50", "TRUE.")]
     ['new york', '1', '1.5', 'true']
     """
-    text = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    text = text.removesuffix(".") or text
     if number := _DECIMAL.fullmatch(text):
         sign, whole, fraction = number.groups("")
         text = f"{sign}{whole}.{fraction}".rstrip(".")

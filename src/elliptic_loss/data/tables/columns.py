@@ -1,6 +1,5 @@
 """How one column is read."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,7 +9,7 @@ import pandas as pd
 from elliptic_loss.data.tables.cells import TEXT, Cells
 from elliptic_loss.data.tables.dates import read_dates
 from elliptic_loss.data.tables.hints import Hints
-from elliptic_loss.data.tables.numbers import Notation, Numbers, typed_numbers
+from elliptic_loss.data.tables.numbers import Notation, Numbers, TableMark, typed_numbers
 
 Kind = Literal["number", "category", "date", "id", "text", "constant", "dropped"]
 
@@ -31,11 +30,9 @@ class Column:
     def used(self) -> bool:
         return self.kind in ("number", "category", "date")
 
-    def read(
-        self, column: pd.Series, hints: Hints, table_mark: Callable[[], str | None] = lambda: None
-    ) -> Any:
-        """The typed values of a used column, as an array."""
-        missing = self.missing + hints.missing_in(self.name)
+    def read(self, column: pd.Series, missing: tuple[str, ...], hints: Hints, table_mark: TableMark) -> Any:
+        """The typed values of a used column, as an array. `missing` adds to the marks given at fit."""
+        missing = self.missing + missing
         if self.kind == "date":
             return read_dates(column, missing, hints.date_order, self.date_order)[0]
         if self.kind == "category":

@@ -19,6 +19,8 @@ _SEPARATORS = "\t;|, "
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 2**21
+_LONGEST_LINE = 2**25
+_SPLIT_NUMBER = re.compile(r" *(-?\d+([ .]\d{3})*(,\d+)?|-?\d+(,\d{3})+(\.\d+)?)? *")
 _NUMBER = r"[-+]?[\d.,]+([eE][-+]?\d+)?"
 
 
@@ -28,7 +30,8 @@ def delimited_rows(path: Path, layout: Layout) -> Iterator[Row]:
     check_size(rows=lines - 1)
     text = _decode(path.read_bytes(), layout.encoding).replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
-        raise InputError("This is not a text table, or its encoding is unusual. If so, give --encoding.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"Line {line} holds a NUL character. If the file is text, give its --encoding.")
     text = text.removeprefix("\ufeff").removesuffix("\x1a")
     declared = re.match(r'"?sep=(.)"?\n', text)  # Excel's way to state the separator
     if declared:
@@ -57,8 +60,15 @@ def _decode(content: bytes, encoding: str | None) -> str:
     return str(found)
 
 
+def _lines(text: str) -> Iterator[str]:
+    for number, line in enumerate(re.finditer(r".*\n|.+", text), start=1):
+        if line.end() - line.start() > _LONGEST_LINE:
+            raise InputError(f"Line {number} is longer than the limit of {_LONGEST_LINE:,} characters.")
+        yield line[0]
+
+
 def _split(text: str, separator: str) -> Iterator[Row]:
-    lines = (line[0] for line in re.finditer(r".*\n|.+", text))
+    lines = _lines(text)
     if separator == " ":
         lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
     elif '" ' in text:
@@ -79,10 +89,11 @@ def _find_separator(sample: str) -> str:
     """The separator that gives most lines the same number of cells."""
     agreement = {separator: _agreement(sample, separator) for separator in _SEPARATORS}
     best = max(agreement, key=agreement.__getitem__)
-    # One name above lines such as 1,5 is a single column with decimal commas.
-    if best == "," and re.fullmatch(r"[^,\n]+(\n+ *-?\d+(,\d+)? *)+\n*", sample[: sample.rfind("\n")]):
-        return "\t"
-    return best
+    # One name above lines such as 1,5 or 1 500 is a single column of numbers.
+    name, _, body = sample.strip().partition("\n")
+    numbers = body.split("\n")[:_SAMPLE_ROWS]
+    single = best in ", " and best not in name and all(map(_SPLIT_NUMBER.fullmatch, numbers))
+    return "\t" if single else best
 
 
 def _agreement(sample: str, separator: str) -> int:

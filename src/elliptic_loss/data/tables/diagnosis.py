@@ -97,14 +97,14 @@ def _group_quirks(features: pd.DataFrame, groups: np.ndarray) -> Iterator[str]:
         is_trait = 2 * still.sum() > (sizes >= _ENOUGH_ROWS).sum()
         for group in np.flatnonzero(still & (elsewhere < 0.5) & (sizes < len(codes))):
             if low[group] == 0 or not is_trait:
-                state = "constant" if low[group] else "missing"
+                state = "the same" if low[group] else "missing"
                 quirks.setdefault((str(keys[group]), state), []).append(str(name))
     by_columns: dict[tuple[str, str], list[str]] = {}
     for (key, state), names in quirks.items():
         by_columns.setdefault((listed(names), state), []).append(key)
     for (columns, state), where in by_columns.items():
         yield (
-            f"In every row of group {listed(where)}, {columns} is {state}, unlike in other groups: "
+            f"In group {listed(where)} every value of {columns} is {state}, unlike in other groups: "
             "the model can tell the group by that, and learns nothing else from it there."
         )
 

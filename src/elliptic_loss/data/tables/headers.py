@@ -16,6 +16,7 @@ from elliptic_loss.data.tables.numbers import Numbers
 from elliptic_loss.data.tables.sizes import check_size
 from elliptic_loss.errors import InputError
 
+_MOST_TITLE_ROWS = 10
 _MADE_UP_NAME = re.compile(r"column_\d+")
 
 
@@ -37,6 +38,7 @@ def find_heading(head: list[Row], layout: Layout, expected: Collection[str]) -> 
     # Spreadsheets pad a title with empty cells, up to the table's width.
     fullest = max(_filled(cells) for _, cells in full)
     start = next(i for i, (_, cells) in enumerate(full) if not _may_be_title(cells, fullest, known))
+    start = _named_row([cells for _, cells in full[:_MOST_TITLE_ROWS]], known, start)
     line, first = full[start]
 
     header = layout.header
@@ -50,7 +52,9 @@ def find_heading(head: list[Row], layout: Layout, expected: Collection[str]) -> 
         )
     if not header:
         # Without a header below it, only a lone piece of text can be taken for a title.
-        line = next(line for line, cells in head if width == 1 or not _is_remark(cells))
+        above_values = _are_values([first])[0, 0] == 1
+        data = (n for n, cells in head if n == line or not _is_remark(cells, above_values))
+        line = next(data)
 
     if layout.names and len(layout.names) != width:
         raise InputError(f"--names gives {len(layout.names)} names, but the table has {width} columns.")
@@ -63,7 +67,9 @@ def _filled(cells: list[str]) -> int:
 
 
 def _width(rows: list[list[str]]) -> int:
-    widths = Counter(len(cells) for cells in rows if len(cells) > 1) or Counter([1])
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    if 3 * widths.total() < len(rows):
+        return 1
     width = widths.most_common(1)[0][0]
     # Data lines may end in a separator that the header lacks.
     if width - 1 in widths and not any(cells[-1] for cells in rows if len(cells) == width):
@@ -71,8 +77,19 @@ def _width(rows: list[list[str]]) -> int:
     return width
 
 
-def _is_remark(cells: list[str]) -> bool:
-    return cells[0].startswith("# ") or (len(cells) == 1 and bool(re.search(r"[^\W\d]{3}", cells[0])))
+def _is_remark(cells: list[str], above_values: bool) -> bool:
+    alone = len(cells) == 1 or (above_values and not any(cells[1:]))
+    return cells[0].startswith("# ") or (alone and _are_values([cells[:1]])[0, 0] == 0)
+
+
+def _named_row(rows: list[list[str]], known: set[str], default: int) -> int:
+    """The row that holds known names, if only text lies above it, as headings over several columns do."""
+    for position, cells in enumerate(rows[default:], start=default):
+        if (_are_values([cells]) == 1).any():
+            break
+        if any(fold(cell) in known for cell in cells if cell):
+            return position
+    return default
 
 
 def _may_be_title(cells: list[str], fullest: int, known: set[str]) -> bool:
@@ -96,7 +113,7 @@ def _is_header(first: list[str], body: list[list[str]], known: set[str]) -> bool
     if named.any():
         return None
     if not body:
-        return bool((kinds[0] == 0).all())
+        return False if (kinds[0] == 1).any() else None if known else True
     columns = [Counter(map(fold, column)) for column in zip(*body, strict=True)]
     recurs = np.array([fold(cell) in seen for cell, seen in zip(first, columns, strict=True)])
     of_values = (kinds[1:] == 1).sum(axis=0) > (kinds[1:] == 0).sum(axis=0)

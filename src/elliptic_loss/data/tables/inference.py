@@ -1,21 +1,20 @@
 """Deciding from the training rows what kind of column each one is."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from elliptic_loss import limits
 from elliptic_loss.data.tables.cells import Cells, matches
 from elliptic_loss.data.tables.columns import Column, Kind
 from elliptic_loss.data.tables.dates import dates_prevail, read_dates
 from elliptic_loss.data.tables.hints import Hints
 from elliptic_loss.data.tables.names import names_a_key, names_an_index
-from elliptic_loss.data.tables.numbers import Numbers, typed_numbers
+from elliptic_loss.data.tables.numbers import Notation, Numbers, TableMark, typed_numbers
 from elliptic_loss.errors import InputError
-from elliptic_loss.limits import MAX_CATEGORIES
 
 _FEW_ROWS = 20  # below this, distinct values are no sign of anything
 _MANY_LEVELS = 100
@@ -27,14 +26,13 @@ _STRAY_ADVICE = (
 
 
 def infer_column(
-    column: pd.Series, hints: Hints, told: Kind | None, table_mark: Callable[[], str | None]
+    column: pd.Series, told: Kind | None, missing: tuple[str, ...], hints: Hints, table_mark: TableMark
 ) -> Column:
     """The reading of a column; `told` is the kind that the user asked for."""
     name = str(column.name)
     if told == "dropped":
         return Column(name, told)
-    missing = hints.missing_in(name)
-    number = Column(name, "number", missing, text_is_missing=told == "number")
+    number = Column(name, "number", missing, Notation(), text_is_missing=told == "number")
     is_category = told == "category" or (not told and _is_categorical_dtype(column))
 
     if not is_category:
@@ -57,12 +55,20 @@ def infer_column(
             if not told:
                 numbers.refuse_strays(_STRAY_ADVICE)
             values, notation = numbers.read(hints.decimal, None, table_mark)
-            kind = told or _number_kind(name, values, whole=notation.decimal not in notation.marks)
+            # Keys with gaps are often exported as 1001.0.
+            whole = not np.nansum(values % 1) if names_a_key(name) else notation.decimal not in notation.marks
+            kind = told or _number_kind(name, values, whole)
             return replace(number, kind=kind, notation=notation)
         if dates_prevail(cells):
             return _date_column(column, missing, hints)
         _refuse_units(cells)
     return Column(name, _text_kind(cells, told), missing, keeps_na=keeps_na)
+
+
+def is_bare_counter(column: Column) -> bool:
+    """Whether a column was taken for an ID only because it counts the rows."""
+    named = names_a_key(column.name) or names_an_index(column.name)
+    return column.kind == "id" and column.notation is not None and not named
 
 
 def _is_categorical_dtype(column: pd.Series) -> bool:
@@ -103,7 +109,10 @@ def _number_kind(name: str, values: np.ndarray, whole: bool) -> Kind:
 def _refuse_units(cells: Cells) -> None:
     """Measurements such as 12.5 kg or <0.1 would otherwise pass for categories or IDs."""
     measured = matches(cells.texts, r"^[<>~≤≥]? ?-?\d+([.,]\d+)?( ?[^\d\s]{1,8})?$")
-    if measured.sum() > _FEW_ROWS and measured.mean() > 0.9 and not names_a_key(cells.name):
+    if measured.sum() <= _FEW_ROWS or measured.mean() < 0.9 or names_a_key(cells.name):
+        return
+    # Seats and flats, such as 12A, have many endings; measurements have few.
+    if len(pc.unique(pc.replace_substring_regex(cells.texts.filter(measured), r".*\d ?", ""))) <= 3:
         raise cells.error(
             measured, "is a number with text attached. Remove the text, or give --categorical or --drop."
         )
@@ -113,15 +122,15 @@ def _text_kind(cells: Cells, told: Kind | None) -> Kind:
     rows = int((cells.codes >= 0).sum())
     distinct = len(pc.unique(pc.utf8_lower(cells.texts)))
     if told:
-        if distinct > MAX_CATEGORIES:
+        if distinct > limits.MAX_CATEGORIES:
             raise InputError(
-                f"Column {cells.name!r} has {distinct:,} categories; the limit is {MAX_CATEGORIES:,}. "
+                f"Column {cells.name!r} has {distinct:,} categories; the limit is {limits.MAX_CATEGORIES:,}. "
                 "Leave it out with --drop."
             )
         return told
     if distinct == 0 or (distinct == 1 and rows == len(cells.codes)):
         return "constant"
     unique = rows >= _FEW_ROWS and distinct >= 0.9 * rows
-    if unique or distinct > min(MAX_CATEGORIES, max(_MANY_LEVELS, rows / 2)):
+    if unique or distinct > min(limits.MAX_CATEGORIES, max(_MANY_LEVELS, rows / 2)):
         return "text" if matches(cells.texts, r"(\S+\s+){3}").mean() > 0.5 else "id"
     return "id" if _is_key(cells.name, distinct, rows) else "category"

@@ -20,7 +20,10 @@ _TIDYING = (
     (r"^\+", ""),
 )
 _SPACES = r"\pZ'’"
-_FEW_STRAYS = 10
+_TOO_MANY_FOR_CHANCE = 10
+
+# Gives the decimal mark of the other columns; called only when needed, as it parses them all.
+TableMark = Callable[[], str | None]
 
 
 @dataclass(frozen=True)
@@ -88,8 +91,8 @@ class Numbers:
     def read(
         self,
         decimal: str | None,
-        fitted: Notation | None = None,
-        table_mark: Callable[[], str | None] = lambda: None,
+        fitted: Notation | None,
+        table_mark: TableMark,
     ) -> tuple[np.ndarray, Notation]:
         """One number per row, NaN for gaps and text, and the notation that they were in."""
         cells, valid = self.cells, self.valid
@@ -109,9 +112,8 @@ class Numbers:
         rows = cells.spread(values / 100 if in_percent else values, np.nan)
         return finite(rows, cells.name, cells.index), Notation(decimal, marks, in_percent)
 
-    def _settle_mark(self, fitted: Notation | None, table_mark: Callable[[], str | None]) -> str:
-        torn = np.abs(np.nan_to_num(self.point)) != np.abs(np.nan_to_num(self.comma))
-        torn &= ~np.isnan(self.point) & ~np.isnan(self.comma)
+    def _settle_mark(self, fitted: Notation | None, table_mark: TableMark) -> str:
+        torn = (self.point != self.comma) & ~np.isnan(self.point) & ~np.isnan(self.comma)
         if not torn.any():
             return self.shown_mark() or "."
         shown = self.shown_mark() or table_mark()
@@ -122,11 +124,11 @@ class Numbers:
                 return fitted.decimal
         elif shown:
             return shown
-        elif written == "." and not (torn.sum() >= _FEW_STRAYS and not torn.all()):
+        elif written == "." and not (torn.sum() >= _TOO_MANY_FOR_CHANCE and not torn.all()):
             # Always three decimals, but none at all below 1000, would be the look of grouped thousands.
             return "."
         raise self.cells.error(
-            torn, f"may have {written!r} as its decimal mark or between thousands. Give --decimal . or ,"
+            torn, f"may have {written!r} as its decimal mark or between thousands. Give --decimal '.' or ','."
         )
 
     def refuse_strays(self, advice: str) -> None:
@@ -163,9 +165,11 @@ def typed_numbers(column: pd.Series, missing: tuple[str, ...] = ()) -> np.ndarra
     return finite(values, column.name, column.index)
 
 
-def table_mark(frame: pd.DataFrame) -> str | None:
+def table_mark(frame: pd.DataFrame | None) -> str | None:
     """The decimal mark that a table's columns of numbers show, if they agree."""
-    texts = (column for _, column in frame.items() if column.dtype.kind == "O")
+    if frame is None:
+        return None
+    texts = (column for _, column in frame.items() if column.dtype.kind in "OU")
     columns = (Numbers.of(Cells.of(column)) for column in texts)
     shown = {numbers.shown_mark() for numbers in columns if numbers.valid.all()} - {None}
     return shown.pop() if len(shown) == 1 else None

@@ -19,6 +19,7 @@ from elliptic_loss.errors import InputError
 
 _HEAD_ROWS = 100
 _BATCH_CELLS = 500_000
+_BATCH_ROWS = 500
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?|average:?|mean:?")
 
 
@@ -75,7 +76,7 @@ def _gather(rows: Iterator[Row], width: int) -> tuple[list[int], list[pa.Chunked
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     while True:
         cells: list[str] = []
-        for line, row in islice(rows, _BATCH_CELLS // width):
+        for line, row in islice(rows, max(_BATCH_CELLS // width, _BATCH_ROWS)):
             lines.append(line)
             cells += row
         if not cells:

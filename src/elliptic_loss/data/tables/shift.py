@@ -42,8 +42,8 @@ def _exceeds(share: float, before: float, rows: int) -> bool:
 class _Summary:
     name: str
     missing: float
-    low: float | None = None
-    high: float | None = None
+    low: float = 0.0
+    high: float = 0.0
     common: tuple[str, ...] = ()
     rare: float = 0.0
 
@@ -69,9 +69,8 @@ class _Summary:
             if _exceeds(share := len(unfamiliar) / rows, self.rare, rows):
                 kind = "new or rare categories in" if self.rare else "new categories in"
                 found[kind] = (share, f": {listed(unfamiliar.value_counts().index, 2)}")
-        elif self.low is not None and self.high is not None:
-            if outside := ((values < self.low) | (values > self.high)).sum():
-                found["values outside the training range in"] = (outside / rows, "")
+        elif outside := ((values < self.low) | (values > self.high)).sum():
+            found["values outside the training range in"] = (outside / rows, "")
         return found
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -21,10 +22,6 @@ Task = Literal["classification", "regression"]
 MISSING_KEY = "(missing)"
 _FEW_CLASSES = 10
 _NO_HINTS = Hints()
-
-
-def _label_key(text: str) -> str:
-    return canonical(text.removesuffix(".") or text)
 
 
 def _refuse_gaps(gaps: np.ndarray, name: str, index: pd.Index) -> None:
@@ -51,16 +48,19 @@ class TargetReading:
     def task(self) -> Task:
         return "classification" if self.classes else "regression"
 
-    def read(self, series: pd.Series, hints: Hints = _NO_HINTS) -> np.ndarray:
-        """The values, or class indices, of a target column."""
+    def read(
+        self, series: pd.Series, hints: Hints = _NO_HINTS, table: pd.DataFrame | None = None
+    ) -> np.ndarray:
+        """The values, or class indices, of a target column. `table` may show the decimal mark."""
         if not self.classes:
-            values = self.column.read(series, hints)
+            values = self.column.read(series, hints.missing_in(self.name), hints, partial(table_mark, table))
             _refuse_gaps(np.isnan(values), self.name, series.index)
             return values
-        cells = Cells.of(series, self.column.missing).as_categories(self.column.keeps_na)
+        missing = self.column.missing + hints.missing_in(self.name)
+        cells = Cells.of(series, missing).as_categories(self.column.keeps_na)
         _refuse_gaps(cells.codes < 0, self.name, series.index)
         known = {label: index for index, labels in enumerate(self.labels) for label in labels}
-        indices = np.array([known.get(_label_key(text), -1) for text in cells.texts.to_pylist()], np.int64)
+        indices = np.array([known.get(key, -1) for key in cells.canonical()], np.int64)
         if (indices < 0).any():
             raise cells.error(indices < 0, f"is a label never seen in training ({listed(known)}).")
         return indices[cells.codes]
@@ -118,15 +118,18 @@ def read_target(
         values, notation = typed_numbers(column, missing), None
         if values is None and ((numbers := Numbers.of(Cells.of(column, missing))).prevail() or task):
             numbers.refuse_strays("Mend it, or give --task classification if these are labels.")
-            values, notation = numbers.read(
-                hints.decimal, None, lambda: None if table is None else table_mark(table)
-            )
+            values, notation = numbers.read(hints.decimal, None, partial(table_mark, table))
         if values is not None and (task or not _look_like_classes(values)):
             _refuse_gaps(np.isnan(values), name, column.index)
             if (values == values[0]).all():
                 raise InputError(f"The target {name!r} is constant, so there is nothing to learn.")
             return Target(values, TargetReading(Column(name, "number", missing, notation)))
     reading = _class_reading(Cells.of(column, missing), missing, positive)
+    if not task and len(reading.classes) > max(2 * _FEW_CLASSES, 0.9 * len(column)):
+        raise InputError(
+            f"The target {name!r} is text that differs in nearly every row ({listed(reading.classes, 3)}), "
+            "so it holds neither classes nor numbers."
+        )
     return Target(reading.read(column), reading)
 
 
@@ -152,7 +155,7 @@ def _class_reading(cells: Cells, missing: tuple[str, ...], positive: Sequence[st
         usage[text] += count
     spelling: dict[str, str] = {}
     for text, _ in usage.most_common():
-        spelling.setdefault(_label_key(text), text)
+        spelling.setdefault(canonical(text), text)
         if len(spelling) > MAX_CLASSES:
             raise InputError(
                 f"The target {cells.name!r} has more than {MAX_CLASSES:,} classes, which is the limit. "
@@ -164,7 +167,7 @@ def _class_reading(cells: Cells, missing: tuple[str, ...], positive: Sequence[st
     if not positive:
         return TargetReading(column, tuple(spelling[key] for key in keys), tuple((key,) for key in keys))
 
-    wanted = {_label_key(str(label)): label for label in positive}
+    wanted = {canonical(str(label)): label for label in positive}
     if unknown := [label for key, label in wanted.items() if key not in spelling]:
         raise InputError(
             f"--positive {listed(unknown)} is not a label of {cells.name!r}: {listed(spelling.values(), 10)}."

@@ -1,6 +1,7 @@
 """The rows of an xlsx sheet."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -24,8 +25,20 @@ def sheet_rows(path: Path, name: str | None, expected: Collection[str]) -> Itera
     _check_extent(path)
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         sheet = _choose_sheet(book, name, expected)
-    for line, cells in enumerate(sheet.iter_rows(), start=1):
-        yield line, [spell(cell) for cell in cells]
+    # A cell merged down a column holds for all its rows, but only the first stores the value.
+    left = sheet.start[1] if sheet.start else 0
+    merges: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for (top, column), (bottom, right) in sheet.merged_cell_ranges or ():
+        if column == right and 0 <= column - left < sheet.width:
+            merges[top].append((column - left, bottom))
+    held: dict[int, tuple[str, int]] = {}
+    for row, values in enumerate(sheet.iter_rows()):
+        cells = [spell(value) for value in values]
+        held = {column: (text, bottom) for column, (text, bottom) in held.items() if row <= bottom}
+        for column, (text, _) in held.items():
+            cells[column] = text
+        held |= {column: (cells[column], bottom) for column, bottom in merges.get(row, ())}
+        yield row + 1, cells
 
 
 def _check_extent(path: Path) -> None:
@@ -57,11 +70,11 @@ def _choose_sheet(book: CalamineWorkbook, name: str | None, expected: Collection
     if name is not None:
         for title in book.sheet_names:
             if fold(title) == fold(name):
-                return _with_cells([book.get_sheet_by_name(title)])[0]
+                return _with_cells([book.get_sheet_by_name(title, load_merged_cells=True)])[0]
         raise InputError(f"There is no sheet {name!r}. The sheets are {listed(book.sheet_names, 10)}.")
     sheets = _with_cells(
         [
-            book.get_sheet_by_name(sheet.name)
+            book.get_sheet_by_name(sheet.name, load_merged_cells=True)
             for sheet in book.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]

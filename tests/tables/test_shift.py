@@ -1,0 +1,53 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from elliptic_loss.data.tables.schema import Schema
+from elliptic_loss.data.tables.shift import Profile
+from elliptic_loss.errors import InputError
+
+TRAIN = pd.DataFrame(
+    {
+        "pay": np.linspace(1234.56, 98765.43, 100),
+        "city": ["Oslo", "Rome"] * 50,
+        "job": ["cook"] * 99 + ["astronaut"],
+        "day": pd.date_range("2024-01-03", periods=100),
+    }
+)
+SCHEMA = Schema.infer(TRAIN)
+STORED = json.dumps(Profile.of(SCHEMA.read(TRAIN)).to_json(), allow_nan=False)
+
+
+def shift(frame):
+    return Profile.from_json(json.loads(STORED)).shift(SCHEMA.read(frame))
+
+
+def test_the_training_rows_have_not_shifted():
+    assert shift(TRAIN).startswith("No shift")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"pay": np.nan}, "more missing values in 'pay' (100% of rows)"),
+        ({"pay": 2e5}, "outside the training range in 'pay'"),
+        ({"day": "2025-01-01"}, "outside the training range in 'day'"),
+        ({"city": ["Oslo", "Bern"] * 50}, "new categories in 'city' (50% of rows: 'bern')"),
+        ({"job": "pilot"}, "new or rare categories in 'job'"),
+    ],
+)
+def test_a_shift_is_named(change, words):
+    assert words in shift(TRAIN.assign(**change))
+
+
+def test_the_profile_holds_no_single_row():
+    assert not any(secret in STORED for secret in ("astronaut", "1234", "9876"))
+
+
+def test_a_damaged_profile_is_refused():
+    content = json.loads(STORED)
+    content["columns"][0]["missing"] = 7.0
+    with pytest.raises(InputError, match="damaged"):
+        Profile.from_json(content)

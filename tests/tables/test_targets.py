@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from elliptic_loss.data.tables.schema import Hints
+from elliptic_loss.data.tables.targets import TargetReading, read_keys, read_target
+from elliptic_loss.errors import InputError
+
+
+def y(cells):
+    return pd.Series(cells, name="y")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "classes", "values"),
+    [
+        (["yes", "No", "no ", "Yes.", "yes", "No"], {}, ("No", "yes"), [1, 0, 0, 1, 1, 0]),
+        (["10", "9", "2"] * 3, {}, ("2", "9", "10"), [2, 1, 0] * 3),
+        ([7.0, 5.0], {}, ("5", "7"), [1, 0]),
+        ([True, False], {}, ("False", "True"), [1, 0]),
+        (["None", "Mild"], {}, ("Mild", "None"), [1, 0]),
+        (["NA", "EU"], {}, ("EU", "NA"), [1, 0]),
+        ([3, 1, 2], {"task": "classification"}, ("1", "2", "3"), [2, 0, 1]),
+        ([3, 1, 2], {"hints": Hints(categorical=("y",))}, ("1", "2", "3"), [2, 0, 1]),
+        (["bad", "good"], {"positive": ["BAD"]}, ("good", "bad"), [1, 0]),
+        (list("abc"), {"positive": ["a"]}, ("not a", "a"), [1, 0, 0]),
+        ([1, 2, 3, 4], {"positive": ["4", "3"]}, ("other", "3 or 4"), [0, 0, 1, 1]),
+        ([0, 1], {"task": "regression"}, (), [0, 1]),
+        (["1,5", "2"], {}, (), [1.5, 2]),
+        (list(range(11)) * 9, {}, (), list(range(11)) * 9),
+    ],
+)
+def test_targets(cells, options, classes, values):
+    target = read_target(y(cells), **options)
+    assert (target.reading.classes, target.values.tolist()) == (classes, values)
+    assert (target.task, target.values.dtype) == (
+        ("classification", "int64") if classes else ("regression", float)
+    )
+    restored = TargetReading.from_json(json.loads(json.dumps(target.reading.to_json())))
+    assert restored.read(y(cells)).tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "message"),
+    [
+        ([1.5, None, 2], {}, "missing .* 1 of 3 rows, first in row 1"),
+        (["a", "?", "b"], {}, "missing"),
+        ([0, 1, -9], {"hints": Hints(missing=(("y", "-9"),))}, "missing"),
+        (["a", "A."], {}, "only one class"),
+        ([2.5, 2.5], {}, "constant"),
+        ([1.5, np.inf], {}, "infinity"),
+        (["1.5", "2.5", "high"], {}, "'high' is not a number"),
+        (["a", "b"], {"task": "regression"}, "'a' is not a number"),
+        (range(1001), {"task": "classification"}, "more than 1,000 classes"),
+        ([f"u{n}" for n in range(50)], {}, "nearly every row"),
+        (["a", "b"], {"positive": ["c"]}, "'c' is not a label"),
+        (["a", "b"], {"positive": ["a", "b"]}, "every label"),
+    ],
+)
+def test_an_unusable_target_is_refused(cells, options, message):
+    with pytest.raises(InputError, match=message):
+        read_target(y(cells), **options)
+
+
+def test_a_label_never_seen_in_training_is_named():
+    with pytest.raises(InputError, match="row 1: 'c' is a label never seen"):
+        read_target(y(["a", "b"])).reading.read(y(["A", "c"]))
+
+
+def test_a_damaged_reading_is_refused():
+    content = read_target(y(["a", "b"])).reading.to_json() | {"labels": [["a"]]}
+    with pytest.raises(InputError, match="damaged"):
+        TargetReading.from_json(content)
+
+
+def test_keys_agree_between_files():
+    typed = pd.DataFrame({"site": [6.0, np.nan], "sex": ["Male", "F"]})
+    text = pd.DataFrame({"Sex": [" male", "f"], "site": ["6", "?"]})
+    for frame in (typed, text):
+        assert read_keys(frame, ["site", "sex"]).tolist() == ["6 / male", "(missing) / f"]
+
+
+def test_long_keys_stay_apart():
+    assert len(set(read_keys(pd.DataFrame({"k": [2**60, 2**60 + 1]}), ["k"]))) == 2
