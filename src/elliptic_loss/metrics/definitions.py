@@ -8,7 +8,7 @@ import numpy as np
 from elliptic_loss.errors import InputError
 from elliptic_loss.metrics.outcome import Outcome
 
-_SMALLEST_PROBABILITY = 1e-15
+SMALLEST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def log_losses(outcome: Outcome) -> np.ndarray | None:
     if outcome.proba is None:
         return None
     given = outcome.proba[np.arange(len(outcome)), outcome.truth].astype(np.float64)
-    return -np.log(given.clip(_SMALLEST_PROBABILITY, 1))
+    return -np.log(given.clip(SMALLEST_PROBABILITY, 1))
 
 
 def auroc_values(outcome: Outcome) -> np.ndarray | None:

@@ -81,7 +81,7 @@ class _Runs:
         by_seed = [row_values(outcome, metric) for outcome in outcomes]
         self.is_root = rows.classes is None
         self.is_share = not self.is_root and METRICS[metric].is_share
-        self.cell = rows.cells.index if METRICS[metric].by_cell else np.zeros(len(rows), np.intp)
+        self.cell = rows.cells.of_row if METRICS[metric].by_cell else np.zeros(len(rows), np.intp)
         self.unit = rows.unit_index
         self.values = sum(by_seed[1:], by_seed[0]) / len(by_seed)
 

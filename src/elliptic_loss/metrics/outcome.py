@@ -10,9 +10,9 @@ from elliptic_loss.errors import InputError
 
 
 class Cells(NamedTuple):
-    """The label × group cells that hold a row. `index` is each row's cell; the rest has one item per cell."""
+    """The occupied label × group cells. `of_row` is each row's cell; the lists have an item per cell."""
 
-    index: np.ndarray
+    of_row: np.ndarray
     labels: list[str | None]
     groups: list[str | None]
 

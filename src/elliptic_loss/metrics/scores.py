@@ -77,7 +77,7 @@ def score(outcome: Outcome, seen_groups: Collection[str] | None = None) -> Score
 
 
 def _cell_scores(outcome: Outcome, seen: set[str] | None) -> list[CellScore]:
-    cells, sizes = outcome.cells, np.bincount(outcome.cells.index).tolist()
+    cells, sizes = outcome.cells, np.bincount(outcome.cells.of_row).tolist()
     scores = []
     for cell, found in enumerate(cell_intervals(outcome)):
         label, group = cells.labels[cell], cells.groups[cell]

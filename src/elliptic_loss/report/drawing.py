@@ -5,9 +5,9 @@ from base64 import b64encode
 from collections.abc import Callable
 from functools import wraps
 from io import BytesIO
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
-from matplotlib import rc_context, rcParamsDefault
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -15,7 +15,7 @@ P = ParamSpec("P")
 
 ACCENT, MUTED, INK = "#2563a8", "#8a94a0", "#1d2630"
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     # Left as text, the browser sets it, and has the fonts and the shaping for every script.
     "svg.fonttype": "none",
     "svg.hashsalt": "elliptic",
@@ -50,8 +50,7 @@ def plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
     @wraps(draw)
     def drawn(*args: P.args, **kwargs: P.kwargs) -> str:
         # The user's own style, which might ask for LaTeX, is set aside.
-        defaults = {name: rcParamsDefault[name] for name in rcParamsDefault if name != "backend"}
-        with rc_context(defaults | _STYLE), warnings.catch_warnings():  # type: ignore[operator]
+        with style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
             figure, svg = Figure(figsize=(4.6, 3.4), layout="constrained"), BytesIO()
             draw(figure.subplots(), *args, **kwargs)

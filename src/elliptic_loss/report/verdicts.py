@@ -3,17 +3,22 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from elliptic_loss.metrics.intervals import Verdict, interval, paired_difference
+from elliptic_loss.metrics.intervals import Difference, Verdict, interval, paired_difference
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.report.contents import AuditReport, CompareReport, FitReport
 from elliptic_loss.report.ranking import RankedRow, ranked_rows
-from elliptic_loss.report.wording import Scale, counted, percent, shortened
+from elliptic_loss.report.wording import Scale, counted, number, percent, shortened
 
 _CONSTANT = "a constant prediction"
 _FINDINGS = {
     "better": "did better than",
     "worse": "did worse than",
     "no clear difference": "showed no clear difference from",
+}
+_REVERSED: dict[Verdict, Verdict] = {
+    "better": "worse",
+    "worse": "better",
+    "no clear difference": "no clear difference",
 }
 
 
@@ -69,7 +74,8 @@ def conclude_audit(report: AuditReport) -> Conclusion:
         )
     if check := report.principle:
         sentences.append(
-            f"The loss between the rows {'stayed within' if check.held else 'exceeded'} the largest at the rows."
+            f"Between the rows its largest {check.loss} was {number(check.largest_on_bridges)}, "
+            f"{'within' if check.held else 'above'} the {number(check.largest_at_rows)} at the rows."
         )
     return Conclusion(tone, sentences)
 
@@ -79,20 +85,24 @@ def conclude_compare(report: CompareReport, rows: Sequence[RankedRow]) -> Conclu
     if best.rank is None or best.score is None:
         return Conclusion("worse", ["No method gave a result."])
     lead = f"{best.method} ranks first, with {scale.title} {scale.value(best.score.estimate)}"
-    if gap := best.to_baseline:
-        clear = "clearly" if gap.verdict == "better" else "but not clearly"
-        lead += f", {clear} ahead of {report.baseline_name}: a difference of {scale.difference(gap)}"
+    rival, gap = report.baseline_name, best.to_baseline
+    if gap is None and (behind := rows[1].to_best):  # the baseline won, or was not run
+        rival = rows[1].method if rows[1].rank else _CONSTANT
+        gap = Difference(-behind.estimate, -behind.high, -behind.low, _REVERSED[behind.verdict])
+    is_clear = gap is not None and gap.verdict == "better"
+    if gap is not None:
+        lead += f", and is {'' if is_clear else 'not '}clearly ahead of {rival}: "
+        lead += f"a difference of {scale.difference(gap)}"
     sentences = [f"{lead}."]
     level = [row for row in rows if row.to_best and row.to_best.verdict != "worse"]
     if names := [row.method for row in level if row.rank]:
         sentences.append(f"There is no clear difference between it and {', '.join(names)}.")
     if any(row.status == "reference" for row in level):
         sentences.append(f"It is not clearly better than {_CONSTANT}.")
+        is_clear = False
     if failed := [row.method for row in rows if row.status == "failed"]:
         sentences.append(f"Failed: {', '.join(failed)}.")
-    tied_with_baseline = best.to_baseline is not None and best.to_baseline.verdict != "better"
-    unclear = tied_with_baseline or any(row.status == "reference" for row in level)
-    return Conclusion("no clear difference" if unclear else "better", sentences)
+    return Conclusion("better" if is_clear else "no clear difference", sentences)
 
 
 def _versus(

@@ -78,4 +78,5 @@ class Scale:
 
     def difference(self, gap: Difference) -> str:
         unit = " points" if self.is_percent else ""
-        return f"{self.signed(gap.estimate)}{unit} (95% interval {self.signed(gap.low)} to {self.signed(gap.high)})"
+        estimate, low, high = map(self.signed, (gap.estimate, gap.low, gap.high))
+        return f"{estimate}{unit} (95% interval {low} to {high})"
