@@ -5,11 +5,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from elliptic_loss.bridge.losses import NAMED_LOSSES, Loss, PerRow
+from elliptic_loss.bridge.checks import check_values, per_row
+from elliptic_loss.bridge.losses import NAMED_LOSSES, Loss, PerRow, same_but_for_ones
 from elliptic_loss.bridge.objective import bridge_integral
-from elliptic_loss.bridge.transform import BrownianBridge, per_row
+from elliptic_loss.bridge.targets import checked_target
+from elliptic_loss.bridge.transform import BrownianBridge
 from elliptic_loss.bridge.weights import WEIGHTINGS, Tilt
-from elliptic_loss.errors import check_choice, check_number
+from elliptic_loss.errors import InputError, check_choice, check_number
 
 
 class EllipticLoss(nn.Module):
@@ -40,6 +42,8 @@ class EllipticLoss(nn.Module):
         self, loss: str | PerRow, bridge: BrownianBridge, drift: float = 0.0, *, weighting: str = "kl"
     ) -> None:
         super().__init__()
+        if not isinstance(bridge, BrownianBridge):
+            raise InputError(f"bridge must be a BrownianBridge, but is {bridge!r}.")
         self.loss = Loss(loss) if callable(loss) else NAMED_LOSSES[check_choice("loss", loss, NAMED_LOSSES)]
         # Registered, so that a loss module's own buffers follow .to(device).
         self.loss_module = loss if isinstance(loss, nn.Module) else None
@@ -59,8 +63,10 @@ class EllipticLoss(nn.Module):
         """Return the scalar loss. A row of `sample_weight` w counts as w copies of itself."""
         bridge = self.bridge
         kind, y = bridge.read_batch(x, y, self.loss.target)
-        weight = None if sample_weight is None else per_row("sample_weight", sample_weight, x).float()
-        bridges = tilt = None
+        weight = bridges = tilt = None
+        if sample_weight is not None:
+            weight = per_row("sample_weight", sample_weight, x).float()
+            check_values((weight >= 0) & (weight < torch.inf), "sample_weight must be finite and at least 0.")
         if self.training and bridge.training and getattr(model, "training", True):
             if self.drift and (self.weighting != "girsanov" or torch.is_grad_enabled()):
                 tilt = Tilt(self.drift, self.weighting, bridge.sigma, bridge.sigma_y)
@@ -68,10 +74,18 @@ class EllipticLoss(nn.Module):
 
         def forward(points: Tensor) -> tuple[Tensor, Tensor]:
             output = model(points.flatten(0, 2))
-            dense = bridge.dense(y, bridge.num_classes or (output.shape[1] if output.ndim > 1 else 1))
+            if not isinstance(output, Tensor):
+                raise InputError(
+                    f"The model must return a tensor, but returned {type(output).__name__}. Wrap it in a "
+                    "module that returns the logits."
+                )
+            classes = bridge.num_classes or (output.shape[1] if output.ndim > 1 else 1)
+            # Without num_classes, only the output tells integer one-hot rows from a label per position.
+            one_hot = y.ndim == output.ndim == 2 and not y.is_floating_point()
+            dense = bridge.dense(checked_target(y, kind, classes) if one_hot else y, classes)
             targets = dense if bridges is None else bridge.targets(dense, kind, bridges)
             # A user's loss would broadcast (B, 1) against (B,).
-            if output.numel() == targets.numel() == len(targets):
+            if same_but_for_ones(output, targets):
                 output = output.reshape(targets.shape)
             return output, targets
 

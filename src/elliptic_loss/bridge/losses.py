@@ -16,9 +16,14 @@ def row_means(values: Tensor) -> Tensor:
     return values if values.ndim == 1 else values.flatten(1).mean(1)
 
 
+def same_but_for_ones(a: Tensor, b: Tensor) -> bool:
+    """Tell whether two shapes differ at most in axes of length one."""
+    return [n for n in a.shape if n != 1] == [n for n in b.shape if n != 1]
+
+
 def _shaped_like(y: Tensor, output: Tensor) -> Tensor:
     """Drop or add axes of length one, so that (B,) against (B, 1) never broadcasts to (B, B)."""
-    if [n for n in output.shape if n != 1] != [n for n in y.shape if n != 1]:
+    if not same_but_for_ones(output, y):
         raise InputError(
             f"The model's output has shape {tuple(output.shape)}, but the targets have {tuple(y.shape)}."
         )
@@ -55,7 +60,8 @@ class Loss:
 
 
 def _entropy(y: Tensor) -> Tensor:
-    return row_means(torch.special.entr(y).sum(1))
+    # Part of a label may be ignored. Of mass m, it costs at least m times the entropy of y / m.
+    return row_means(torch.special.entr(y).sum(1) - torch.special.entr(y.sum(1)))
 
 
 def _binary_entropy(y: Tensor) -> Tensor:

@@ -6,9 +6,12 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.bridge.losses import Loss, row_means
-from elliptic_loss.bridge.paths import scaled
+from elliptic_loss.bridge.paths import is_zero, scaled
 from elliptic_loss.bridge.weights import Tilt, girsanov_log_weights, normalised
 from elliptic_loss.errors import InputError
+
+# A class probability that moves by less than this moves by rounding error.
+_STILL = 1e-6
 
 
 def bridge_integral(
@@ -41,22 +44,32 @@ def bridge_integral(
     losses = row_means(values).view(s.shape)
     mass = row_means(y.detach().sum(1)).view(s.shape) if partly_labelled else torch.ones_like(s)
     if tilt is not None:
-        log_weights = _log_weights(tilt, loss, losses, x, y, s)
-        if weight is not None:
-            log_weights = log_weights + weight.log()[:, None]
-        share, steps = normalised(log_weights), log_weights.shape[1]
-        losses, mass = losses[:, -steps:] * share, mass[:, -steps:] * share
+        log_weights = _log_weights(tilt, loss, losses, x, y, s, partly_labelled)
+        steps = log_weights.shape[1]
+        losses, mass = losses[:, -steps:], mass[:, -steps:]
+        if partly_labelled:
+            log_weights = log_weights.masked_fill(mass == 0, -torch.inf)
+        if weight is None:
+            share = normalised(log_weights)
+        else:
+            share = normalised(log_weights + weight.log()[:, None]) * (weight > 0)[:, None]
+        losses, mass = losses * share, mass * share
     elif weight is not None:
         losses, mass = losses * weight[:, None], mass * weight[:, None]
     return losses.sum((1, 2)) / mass.sum((1, 2)).clamp_min(1e-12)
 
 
-def _log_weights(tilt: Tilt, loss: Loss, losses: Tensor, x: Tensor, y: Tensor, s: Tensor) -> Tensor:
+def _log_weights(
+    tilt: Tilt, loss: Loss, losses: Tensor, x: Tensor, y: Tensor, s: Tensor, classes: bool
+) -> Tensor:
     if tilt.weighting == "kl":
         excess = losses.detach() - (loss.floor(y.detach()).view(s.shape) if loss.floor else 0)
         return scaled(tilt.drift, excess)
     if tilt.weighting == "rise":
         return scaled(tilt.drift, losses[:, 1:] - losses[:, :1]).detach()
     along_x, along_y = torch.autograd.grad(losses.sum(), (x, y), retain_graph=True, materialize_grads=True)
-    paths = [(x, along_x, tilt.sigma), (y.reshape(*s.shape, -1), along_y.reshape(*s.shape, -1), tilt.sigma_y)]
-    return girsanov_log_weights(paths, s, tilt.drift)
+    y, along_y = y.detach().reshape(*s.shape, -1), along_y.reshape(*s.shape, -1)
+    if classes and not is_zero(tilt.sigma_y):
+        # Only the two ends' classes diffuse. The others stand still, and add nothing to the density.
+        along_y = along_y * ((y - y[:, :1]).abs().amax(1, keepdim=True) > _STILL)
+    return girsanov_log_weights([(x, along_x, tilt.sigma), (y, along_y, tilt.sigma_y)], s, tilt.drift)

@@ -1,5 +1,7 @@
 """Which row of the batch each bridge ends at. Every tensor has a leading member axis M."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
 
@@ -8,7 +10,9 @@ PAIRINGS = ("distance", "nearest", "uniform", "target", "group")
 # Below this share of the rows' squared norms, a float32 squared distance is rounding error.
 _SAME_POINT = 1e-6
 # Mass that decides only for a row with no other.
-_LAST_RESORT = 1e-30
+_LAST_RESORT = 1e-25
+# Less again: a row is its own partner only where no other row has weight.
+_ITSELF = 1e-37
 # On a CPU, wide rows are centred in pieces that stay in the cache.
 _PIECE = 4096
 
@@ -21,7 +25,7 @@ def squared_distances(x: Tensor) -> Tensor:
              [25.,  0.]]])
     """
     x = x.detach().reshape(*x.shape[:2], -1)
-    with torch.autocast(x.device.type, enabled=False):
+    with nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False):
         gram = None
         for piece in x.split(_PIECE, -1) if x.is_cpu else (x,):
             piece = piece.to(torch.promote_types(x.dtype, torch.float32))
@@ -59,7 +63,8 @@ def draw_partners(
     """Draw a partner j ≠ i for each row i, as indices of shape (M, B).
 
     `y` holds class indices (M, B) or float targets (M, B, ...). A row of `weight` w counts as w
-    copies of itself. A row that the pairing leaves with no partner draws uniformly.
+    copies of itself. A row that the pairing leaves with no partner draws uniformly, and one that is
+    alone in its batch stays with itself.
 
     >>> draw_partners("nearest", torch.tensor([[[0.0], [1.0], [5.0]]]))
     tensor([[1, 0, 1]])
@@ -73,14 +78,18 @@ def draw_partners(
         assert y is not None
         keys = torch.arange(size, device=x.device)[None] if pairing == "target" else groups
         assert keys is not None
-        mass = target_closeness(y, keys[:, :, None] != keys[:, None, :])
+        allowed = keys[:, :, None] != keys[:, None, :]
+        mass = target_closeness(y, allowed if weight is None else allowed & (weight > 0)[:, None, :])
         mass = torch.where(mass.sum(-1, keepdim=True) > 0, mass, inverse_distances(x))
     mass.clamp_min_(_LAST_RESORT)
-    if weight is not None:
-        mass *= (weight > 0 if pairing == "nearest" else weight)[:, None, :]
-    mass.diagonal(dim1=1, dim2=2).zero_()
     if pairing == "nearest":
-        mass = (mass == mass.amax(-1, keepdim=True)) * mass
+        if weight is not None:
+            mass *= (weight > 0)[:, None, :]
+        mass.diagonal(dim1=1, dim2=2).zero_()
+        mass *= mass == mass.amax(-1, keepdim=True)
+    if weight is not None:
+        mass *= weight.detach()[:, None, :]
+    mass.diagonal(dim1=1, dim2=2).fill_(_ITSELF)
     return draw_index(mass)
 
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from elliptic_loss.bridge.checks import check_values
 from elliptic_loss.bridge.partners import take
 from elliptic_loss.bridge.paths import PerMember, add_bridge_noise, is_zero, straight_line
 from elliptic_loss.errors import InputError
@@ -13,6 +14,8 @@ TARGETS = ("class", "multilabel", "value")
 def checked_target(y: Tensor, kind: str, num_classes: int | None) -> Tensor:
     """Return class indices as int64 of shape (B, ...), and any other target as floats."""
     floats = y.to(torch.promote_types(y.dtype, torch.float32)) if y.is_floating_point() else None
+    if kind == "multilabel":
+        check_values((y >= 0) & (y <= 1), "Multi-label targets must be from 0 to 1, with none ignored.")
     if kind != "class":
         return y.float() if floats is None else floats
     if floats is not None:
@@ -25,11 +28,11 @@ def checked_target(y: Tensor, kind: str, num_classes: int | None) -> Tensor:
     if y.ndim == 2 and y.shape[1] == 1:
         return y[:, 0].long()
     if y.ndim == 2 and y.shape[1] == num_classes:
-        if not (((y == 0) | (y == 1)).all() and (y.sum(1) == 1).all()):
-            raise InputError(
-                f"Integer y of shape {tuple(y.shape)} is not one-hot, yet has one column per class. Pass "
-                'target="multilabel", or a label per position as float one-hot of shape (B, classes, T).'
-            )
+        check_values(
+            (y >= 0).all(1) & (y.sum(1) == 1),
+            'Integer y is not one-hot, yet has one column per class. Pass target="multilabel", or a label '
+            "per position as float one-hot of shape (B, classes, T).",
+        )
         return y.float()
     return y.long()
 

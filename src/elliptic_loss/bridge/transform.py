@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from elliptic_loss.bridge.checks import per_row
 from elliptic_loss.bridge.partners import PAIRINGS, draw_partners
 from elliptic_loss.bridge.paths import bridge_points, draw_times
 from elliptic_loss.bridge.targets import TARGETS, bridge_targets, checked_target, one_hot
@@ -91,6 +92,8 @@ class BrownianBridge(nn.Module):
 
     def read_batch(self, x: Tensor, y: Tensor, kind: str | None = None) -> tuple[str, Tensor]:
         """Return the kind of target, and y as class indices or floats."""
+        if not isinstance(x, Tensor) or not isinstance(y, Tensor):
+            raise InputError(f"x and y must be tensors, but are {type(x).__name__} and {type(y).__name__}.")
         if x.ndim == 0 or y.ndim == 0 or len(x) != len(y) or len(x) == 0:
             raise InputError(
                 f"x and y must have the same rows, at least one; found {tuple(x.shape)} and {tuple(y.shape)}."
@@ -147,14 +150,6 @@ class BrownianBridge(nn.Module):
 
     def extra_repr(self) -> str:
         return f"sigma={self.sigma}, pairing={self.pairing!r}, steps={self.steps}"
-
-
-def per_row(name: str, values: Tensor | None, x: Tensor) -> Tensor:
-    """Return one value for each row of x, on its device, with a member axis."""
-    if not isinstance(values, Tensor) or values.shape != x.shape[:1]:
-        found = tuple(values.shape) if isinstance(values, Tensor) else type(values).__name__
-        raise InputError(f"{name} must be a tensor of shape ({len(x)},), but is {found}.")
-    return values.to(x.device)[None]
 
 
 def _checked_partners(partner: Tensor, x: Tensor) -> Tensor:
