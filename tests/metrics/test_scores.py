@@ -7,6 +7,7 @@ from scipy import stats
 from sklearn import metrics
 
 from elliptic_loss.errors import InputError
+from elliptic_loss.metrics.intervals import interval
 from elliptic_loss.metrics.scores import Outcome, score
 
 
@@ -28,6 +29,10 @@ def test_scores_agree_with_scikit_learn(classes):
     assert list(found.recall.values()) == pytest.approx(recall)
     assert found.worst == pytest.approx(1 - recall.min())
     assert found.auroc == pytest.approx(metrics.roc_auc_score(truth, ranked, multi_class="ovr"))
+    assert interval([outcome], "auroc").estimate == pytest.approx(found.auroc)
+    labels = [np.bincount(truth).argmin()] if classes == 2 else range(classes)
+    precisions = [metrics.average_precision_score(truth == k, proba[:, k]) for k in labels]
+    assert found.average_precision == pytest.approx(np.mean(precisions))
     assert found.log_loss == pytest.approx(metrics.log_loss(truth, proba))
 
 

@@ -48,15 +48,15 @@ def test_a_page_opens_with_its_verdict_and_needs_nothing_else(task, page, kind, 
     assert not re.search(r'<script|<link|https?://|url\(|src="(?!data:)', text)
 
 
-@pytest.mark.parametrize(("kind", "in_plot"), [("fit", MATH), ("audit", MATH), ("compare", "<script>")])
-def test_names_stay_text_whatever_the_users_matplotlib_style(task, page, kind, in_plot):
+@pytest.mark.parametrize("kind", WRITERS)
+def test_names_stay_text_whatever_the_users_matplotlib_style(task, page, kind):
     with matplotlib.rc_context({"text.usetex": True}):
         text = page(kind, getattr(task(**AWKWARD), kind)())
         assert matplotlib.rcParams["text.usetex"]
     assert "<script" not in text
     assert html.escape(SCRIPT) in text
     assert "w" * 100 not in text
-    assert any(in_plot in plot for plot in plot_texts(text))
+    assert any(MATH in plot for plot in plot_texts(text)) == (kind != "compare")
 
 
 def test_rows_are_named_by_their_numbers(task, page):

@@ -15,7 +15,7 @@ from elliptic_loss.report.verdicts import verdict
     ("noise", "opening"),
     [
         (0.4, "elliptic did better than ERM"),
-        (0.8, "elliptic did not help, and showed no clear difference from ERM"),
+        (0.8, "elliptic did not help measurably, and showed no clear difference from ERM"),
         (1.5, "elliptic did not help, and did worse than ERM"),
     ],
 )

@@ -7,6 +7,7 @@ import numpy as np
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.metrics.ranks import auroc_values
 
 SMALLEST_PROBABILITY = 1e-15
 
@@ -31,28 +32,6 @@ def log_losses(outcome: Outcome) -> np.ndarray | None:
         return None
     given = outcome.proba[np.arange(len(outcome)), outcome.truth].astype(np.float64)
     return -np.log(given.clip(SMALLEST_PROBABILITY, 1))
-
-
-def auroc_values(outcome: Outcome) -> np.ndarray | None:
-    """Values with the mean of the one-against-rest AUROCs and with DeLong's variance."""
-    present = np.unique(outcome.truth)
-    if outcome.proba is None or len(present) < 2:
-        return None
-    # With two classes in all, either one's curve mirrors the other's.
-    labels = present[1:] if outcome.proba.shape[1] == 2 else present
-    total = np.zeros(len(outcome))
-    for label in labels:
-        positive = outcome.truth == label
-        _, level = np.unique(outcome.proba[:, label], return_inverse=True)
-        wins = np.where(positive, _share_below(level, ~positive), 1 - _share_below(level, positive))
-        area, rate = wins[positive].mean(), positive.mean()
-        total += area + (wins - area) / np.where(positive, rate, 1 - rate)
-    return total / len(labels)
-
-
-def _share_below(level: np.ndarray, among: np.ndarray) -> np.ndarray:
-    counts = np.bincount(level, weights=among)
-    return ((counts.cumsum() - counts / 2) / counts.sum())[level]
 
 
 METRICS = {

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from sklearn.metrics import average_precision_score
 
-from elliptic_loss.metrics.definitions import METRICS
+from elliptic_loss.metrics.definitions import log_losses
 from elliptic_loss.metrics.intervals import cell_intervals, interval
 from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.metrics.ranks import auroc_and_average_precision, can_rank, ranked_classes
 
 __all__ = ["CellScore", "Outcome", "Scores", "score"]
 
@@ -56,7 +56,12 @@ def score(outcome: Outcome, seen_groups: Collection[str] | None = None) -> Score
     """
     cells = _cell_scores(outcome, None if seen_groups is None else set(seen_groups))
     average, worst = interval([outcome], "average"), interval([outcome], "worst")
-    precision, precision_of = _average_precision(outcome)
+    auroc = precision = precision_of = None
+    if can_rank(outcome):
+        auroc, precision = auroc_and_average_precision(outcome)
+        if outcome.classes and len(outcome.classes) == 2:
+            precision_of = outcome.classes[ranked_classes(outcome)[0]]
+    surprises = log_losses(outcome)
     return Scores(
         metric="rmse" if outcome.classes is None else "error",
         rows=len(outcome),
@@ -69,10 +74,10 @@ def score(outcome: Outcome, seen_groups: Collection[str] | None = None) -> Score
         worst_size=cells[0].size,
         cells=cells,
         recall=_recall(outcome),
-        auroc=_mean(outcome, "auroc"),
+        auroc=auroc,
         average_precision=precision,
         average_precision_of=precision_of,
-        log_loss=_mean(outcome, "log-loss"),
+        log_loss=None if surprises is None else float(surprises.mean()),
     )
 
 
@@ -96,20 +101,3 @@ def _recall(outcome: Outcome) -> dict[str, float | None]:
     sizes = np.bincount(outcome.truth, minlength=len(outcome.classes)).tolist()
     hits = np.bincount(outcome.truth, 1 - outcome.losses, len(outcome.classes)).tolist()
     return {name: hits[k] / sizes[k] if sizes[k] else None for k, name in enumerate(outcome.classes)}
-
-
-def _mean(outcome: Outcome, metric: str) -> float | None:
-    values = METRICS[metric].values(outcome)
-    return None if values is None else float(values.mean())
-
-
-def _average_precision(outcome: Outcome) -> tuple[float | None, str | None]:
-    present, sizes = np.unique(outcome.truth, return_counts=True)
-    if outcome.proba is None or outcome.classes is None or len(present) < 2:
-        return None, None
-    name = None
-    if len(outcome.classes) == 2:
-        present = present[[int(sizes[1] <= sizes[0])]]
-        name = outcome.classes[present[0]]
-    each = [average_precision_score(outcome.truth == k, outcome.proba[:, k]) for k in present]
-    return float(np.mean(each)), name

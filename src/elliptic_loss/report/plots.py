@@ -109,7 +109,6 @@ def expected_against_actual(axes: Axes, expected_loss: np.ndarray, outcome: Outc
 @plot
 def average_against_worst(axes: Axes, rows: Sequence[RankedRow], average: Scale, worst: Scale) -> None:
     """Dots carry their rank, as the names of close methods would print over each other."""
-    axes.figure.set_size_inches(6.4, 4.2)  # type: ignore[union-attr]
     for row in rows:
         if row.rank and (x := row.average) and (y := row.worst):
             is_level = row.to_best is None or row.to_best.verdict != "worse"
@@ -123,14 +122,12 @@ def average_against_worst(axes: Axes, rows: Sequence[RankedRow], average: Scale,
                 lw=0.8,
                 alpha=0.5,
             )
-            label = f"{row.rank}  {shortened(row.method, 18)}"
-            axes.scatter(x.estimate, y.estimate, 190, color, edgecolor="white", zorder=layer, label=label)
+            axes.scatter(x.estimate, y.estimate, 150, color, edgecolor="white", zorder=layer)
             axes.text(
                 x.estimate, y.estimate, str(row.rank), c="white", size=8, weight="bold",
                 ha="center", va="center_baseline", zorder=layer,
             )  # fmt: skip
     axes.set(xlabel=average.title, ylabel=worst.title)
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), markerscale=0.5, handletextpad=0, labelspacing=0.4)
     if average.is_percent:
         _in_percent(axes)
 

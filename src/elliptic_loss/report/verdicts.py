@@ -112,7 +112,7 @@ def _versus(
     ours, theirs = (scale.value(interval([outcome], metric).estimate) for outcome in (model, other))
     finding = _FINDINGS[gap.verdict]
     if helps and gap.verdict != "better":
-        finding = f"did not help, and {finding}"
+        finding = f"did not help{'' if gap.verdict == 'worse' else ' measurably'}, and {finding}"
     return gap.verdict, [
         f"{name} {finding} {other_name}: {scale.title} {ours} against {theirs}, "
         f"a difference of {scale.difference(gap)}."
