@@ -33,7 +33,7 @@ def test_a_bad_region_is_found_and_its_words_pick_out_its_rows(houses):
     found = audit_houses(houses)
     (region,) = found.regions
     age, heating = sorted(region.conditions)
-    assert heating in [f"heating is one of {names}" for names in ("oil, wood", "wood, oil")]
+    assert heating in [f"heating is one of ({names})" for names in ("oil, wood", "wood, oil")]
     assert float(age.removeprefix("age > ")) == pytest.approx(70, abs=2)
     described = houses.eval(age) & houses["heating"].isin(["oil", "wood"])
     assert (found.rows["region"] == 1).equals(described)

@@ -28,6 +28,7 @@ def run(y, columns, **options):
         (PETS, {"p": P}, {"positive": "dog"}),
         (PETS, {"p": 1 - P}, {"positive": "cat"}),
         (PETS, {"proba_cat": 1 - P}, {}),
+        (PETS, {"proba_forest": P}, {"positive": "dog"}),
         (PETS, {"proba_dog": P, "proba_cat": 1 - P}, {}),
         (PETS, {"dog": P, "cat": 1 - P, "said": SAID}, {}),
         (PETS, {"proba_dog": 0.9 * P, "proba_cat": 0.9 - 0.9 * P, "proba_emu": 0.1}, {}),
@@ -46,6 +47,9 @@ def test_every_form_of_prediction_gives_the_same_error(y, columns, options):
     ("y", "columns", "options", "cause"),
     [
         (PETS, {"p": P}, {}, "Say which with --positive"),
+        (PETS, {"proba_0": 1 - P, "proba_1": P}, {"positive": "dog"}, "named for 'dog'"),
+        (THREE, {"proba_cat": P}, {"positive": "dog"}, "merges 'ant', 'cat'"),
+        (1 + np.arange(40) % 4, {"said": np.arange(40) % 4}, {}, "count the classes from 0"),
         (PETS, {"logit": 10 * P - 5}, {}, "neither labels"),
         (PETS, {"said": ["hund", "katze"] * 20}, {}, "neither labels"),
         (np.arange(40) % 5, {"guess": 4 * P}, {}, "--task regression"),

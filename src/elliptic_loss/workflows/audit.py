@@ -9,6 +9,7 @@ import pandas as pd
 
 from elliptic_loss.data.encoding import Encoder
 from elliptic_loss.data.tables.hints import Hints
+from elliptic_loss.data.tables.names import listed
 from elliptic_loss.data.tables.reading import Layout, read_table
 from elliptic_loss.data.tables.shift import Profile
 from elliptic_loss.data.tables.targets import Task
@@ -68,6 +69,8 @@ def audit(
     outcome, typed, notes = given.outcome, given.schema.read(data, hints), []
     if typed.shape[1] == 0:
         notes.append("The table has no feature columns, so regions and distances cannot be found.")
+    if unknown := given.columns.classes[len(given.columns.target.classes) :]:
+        notes.append(f"The model has classes that no audited row has: {listed(unknown)}.")
     encoder = Encoder.fit(typed)
     features = encoder.transform(typed)
     forecaster = Forecaster(features, outcome, random_state)

@@ -57,9 +57,11 @@ class PredictionColumns:
             self.answer = names[0]
             return self
         for name in names:
-            label = self._class_in_name(name)
+            label = self._class_in_name(name, may_add=len(names) > 1)
             if label is not None:
                 self.proba[name] = label
+                if len(names) == 1:
+                    self._check_whole_class(name, label)
             elif len(names) == 1 and not self._holds_labels(frame[name]):
                 self.proba[name] = self._positive_class(frame, name)
             elif self.answer is None and self._holds_labels(frame[name]):
@@ -72,8 +74,15 @@ class PredictionColumns:
         lacking = [name for k, name in enumerate(self.classes) if k not in self.proba.values()]
         if self.proba and lacking and len(self.classes) > 2:
             raise InputError(f"No probability column is given for {listed(lacking)}. Add {PROBA}<label>.")
+        if len(self.proba) > 1 and lacking:
+            raise InputError(f"None of {listed(self.proba)} is named for {listed(lacking)}.")
         if self.answer is not None:
-            self._labels(frame[self.answer], may_add=not self.proba)
+            chosen = self._labels(frame[self.answer], may_add=not self.proba)
+            if "0" in self.classes[len(target.classes) :] and len(target.classes) - 1 not in chosen:
+                raise InputError(
+                    f"{self.answer!r} seems to count the classes from 0, but the labels are "
+                    f"{listed(target.classes)}. Give the predictions in those labels."
+                )
         return self
 
     @property
@@ -102,13 +111,18 @@ class PredictionColumns:
         self.classes.append(label)
         return len(self.classes) - 1
 
-    def _class_in_name(self, name: str) -> int | None:
+    def _class_in_name(self, name: str, may_add: bool) -> int | None:
         if name.startswith(PROBA):
             known = self._class_of(label := name.removeprefix(PROBA))
-            return self._unknown_class(label) if known is None else known
+            return self._unknown_class(label) if known is None and may_add else known
         # Only a prefix that says "probability" counts: pred_1 may well be the labels of a first model.
         found = re.fullmatch(r"(?i:(?:p|pr|prob|proba|probability)[\s_.:=]+)?(.+)", name)
         return self._class_of(found[1]) if found else None
+
+    def _check_whole_class(self, name: str, label: int) -> None:
+        merged = self.target.labels[label]
+        if len(merged) > 1 and not canonical(name).endswith(canonical(self.classes[label])):
+            raise InputError(f"--positive merges {listed(merged)}, so give a probability column for each.")
 
     def _holds_labels(self, column: pd.Series) -> bool:
         cells = Cells.of(column).as_categories(self.target.column.keeps_na)

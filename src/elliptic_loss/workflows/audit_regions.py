@@ -92,7 +92,10 @@ def _leaves(
     ]
     sides = CellMeans.of(misses, right.astype(int), None)
     rise = np.sign(nodes.value[nodes.children_right[node]] - nodes.value[nodes.children_left[node]]).item()
-    is_borne_out = rise * (sides.mean[1] - sides.mean[0]) > 3 * misses.std() * np.sqrt((1 / sides.rows).sum())
+    needed = 3 + len(box) / 2  # standard errors; deeper splits are more, and make longer descriptions
+    is_borne_out = rise * (sides.mean[1] - sides.mean[0]) > needed * misses.std() * np.sqrt(
+        (1 / sides.rows).sum()
+    )
     return leaves if is_borne_out or len(leaves) > 2 else [box]
 
 
@@ -159,6 +162,6 @@ def _ranked(column: pd.Series, misses: np.ndarray, search: np.ndarray) -> _Coded
             names[_LEVELS_NAMED - 1 :] = [f"{len(names) - _LEVELS_NAMED + 1} others"]
         if len(names) == 1:
             return f"{name} is {'not ' if by_exclusion else ''}{names[0]}"
-        return f"{name} is {'none' if by_exclusion else 'one'} of {', '.join(names)}"
+        return f"{name} is {'none' if by_exclusion else 'one'} of ({', '.join(names)})"
 
     return _Coded(rank[level].astype(np.uint8), describe)
