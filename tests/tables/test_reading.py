@@ -111,9 +111,9 @@ def test_names_stand_in_for_the_header(read, content):
     [
         ("", {}, "empty"),
         ("a,b\n", {}, "no rows"),
-        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", {}, "Line 3 has 2 cells"),
-        ("a,b\n1,2\n4,5,6\n6,7\n", {}, "Line 3 has 3 cells"),
-        ("4,5\n1,7,3\n6,2,8\n", {}, "Line 1 has 2 cells"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", {}, "Line 3 has 2 cell"),
+        ("a,b\n1,2\n4,5,6\n6,7\n", {}, "Line 3 has 3 cell"),
+        ("4,5\n1,7,3\n6,2,8\n", {}, "Line 1 has 2 cell"),
         ("7\n1,7,3\n6,2,8\n", {}, "Line 1 has 1 cell"),
         ('a,b\n1,x\n2,"y\n3,z\n', {}, "Line 3 .* quote"),
         ("a,b\nx,1\ny,2\nTotal,3\n", {}, "Line 4 .* total"),

@@ -93,8 +93,10 @@ class Cells:
 
     def has_code_na(self) -> bool:
         """Whether NA stands among two-letter codes, as North America and Namibia do."""
+        if not pc.any(pc.equal(self.texts, "NA")).as_py():
+            return False
         codes = self.as_categories(keeps_na=True).texts
-        return len(codes) > 1 and bool(matches(codes, "^NA$").any() and matches(codes, "^[A-Z]{2}$").all())
+        return len(codes) > 1 and bool(matches(codes, "^[A-Z]{2}$").all())
 
     def canonical(self) -> list[str]:
         return [canonical(text) for text in self.texts.to_pylist()]

@@ -135,7 +135,7 @@ def _is_header(first: list[str], body: list[list[str]], known: set[str]) -> bool
 def _may_number_columns(cells: list[str]) -> bool:
     """Whether values could be names, as 0, 1, 2, years, days and wavelengths are."""
     numbers = pd.to_numeric(cells, errors="coerce").astype(float)
-    if len(cells) < 2 or np.isnan(numbers).any():
+    if len(cells) < 2 or not np.isfinite(numbers).all():
         return len(cells) > 2 and bool(np.isnan(numbers).all()) and cells == sorted(set(cells))
     steps = np.diff(numbers)
     even = np.allclose(steps, steps[0]) and (len(cells) > 2 or cells == ["0", "1"])

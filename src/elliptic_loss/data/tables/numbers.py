@@ -35,6 +35,10 @@ class Notation:
     percent: bool = False
 
 
+def _have(texts: pa.Array, mark: str) -> np.ndarray:
+    return pc.match_substring(texts, mark).to_numpy(zero_copy_only=False)
+
+
 def _floats(texts: pa.Array) -> np.ndarray:
     return pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False)
 
@@ -67,8 +71,10 @@ class Numbers:
                 for pattern, tidy in _TIDYING:
                     texts = pc.replace_substring_regex(texts, pattern, tidy)
             return cls(cells, _parse(texts, ".", ","), _parse(texts, ",", "."))
-        comma = np.where(matches(texts, r"\."), np.nan, point)
-        grouped = matches(texts, THREE_DECIMALS)
+        comma = np.where(_have(texts, "."), np.nan, point)
+        # A cheap test first spares most texts the regular expression.
+        grouped = _have(pc.binary_slice(texts.view(pa.large_binary()), -4, -3), ".")
+        grouped[grouped] = matches(texts.filter(grouped), THREE_DECIMALS)
         comma[grouped] = np.round(1000 * point[grouped])
         return cls(cells, point, comma)
 
@@ -102,13 +108,12 @@ class Numbers:
             raise cells.error(
                 other, f"is no number with {decimal!r} as the decimal mark. Mend it, or see --decimal."
             )
-        percent = matches(cells.texts, "%$") & valid
+        percent = pc.ends_with(cells.texts, "%").to_numpy(zero_copy_only=False) & valid
         in_percent = bool(percent.any()) if fitted is None else fitted.percent
         if (odd := valid & (percent != in_percent) & (values != 0)).any():
             others = "other values" if fitted is None else "training values"
             raise cells.error(odd, f"and the {others} differ in having a % sign. Write them all alike.")
-        numbers = cells.texts.filter(valid)
-        marks = "".join(mark for mark in ".," if matches(numbers, f"[{mark}]").any())
+        marks = "".join(mark for mark in ".," if (_have(cells.texts, mark) & valid).any())
         rows = cells.spread(values / 100 if in_percent else values, np.nan)
         return finite(rows, cells.name, cells.index), Notation(decimal, marks, in_percent)
 

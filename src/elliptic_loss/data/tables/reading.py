@@ -20,6 +20,8 @@ from elliptic_loss.errors import InputError
 __all__ = ["Layout", "read_table"]
 
 _DETECT = Layout()
+# zipfile raises RuntimeError for encrypted members and unknown compression.
+_DAMAGE = (CalamineError, BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, pa.ArrowException)
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an xls or password-protected workbook. Save it as plain xlsx or CSV",
     b"\x1f\x8b": "compressed. Unpack it first",
@@ -37,7 +39,7 @@ def read_table(path: str | Path, layout: Layout = _DETECT, expected: Collection[
         return _read(path, layout, expected)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (CalamineError, BadZipFile, zlib.error, EOFError, pa.ArrowException) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path}: It is damaged, or is not a table ({error}).") from error
     except OSError as error:
         raise InputError(f"{path}: It cannot be read ({error.strerror or error}).") from error

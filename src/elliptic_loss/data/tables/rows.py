@@ -63,7 +63,7 @@ def _data_rows(rows: Iterator[Row], heading: Heading) -> Iterator[Row]:
         if len(cells) != width:
             if len(cells) < width or not _is_blank(cells[width:]):
                 raise InputError(
-                    f"Line {line} has {len(cells)} cells ({listed(cells, 3)}), where the table has {width} "
+                    f"Line {line} has {len(cells)} cell(s) ({listed(cells, 3)}), where the table has {width} "
                     "columns. Mend or remove it, or give --separator."
                 )
             cells = cells[:width]
