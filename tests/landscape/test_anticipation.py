@@ -82,10 +82,12 @@ def test_it_finds_a_classifiers_blind_spot(rng, sharpness):
     p = probabilities(sharpness * x[:, 0])
     errors = rng.random(3_000) < np.where(x[:, 1] > 0.8, 0.5, p.min(1))
     forecast = LossForecast.fit(x, p, errors, classification=True)
-    new = np.array([[1.2, -1, 0], [1.2, 1.6, 0], [1.2, 1e30, 0]])
-    safe, blind, far = forecast.predict(new, probabilities(sharpness * new[:, 0])).loss
-    assert safe < 0.1 < 0.25 < blind < 0.75
-    assert 0 <= far <= 1
+    new = np.vstack([rng.normal(size=(2_000, 3)), [1, 1e30, 0]])
+    loss = forecast.predict(new, probabilities(sharpness * new[:, 0])).loss
+    sure = np.abs(new[:, 0]) > 1
+    assert loss[sure & (new[:, 1] < 0)].mean() < 0.07
+    assert loss[sure & (new[:, 1] > 1.2)].mean() == pytest.approx(0.5, abs=0.15)
+    assert 0 <= loss[-1] <= 1
 
 
 @pytest.mark.filterwarnings("error")

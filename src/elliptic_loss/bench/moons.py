@@ -38,7 +38,7 @@ POINTS = 10_000
 
 
 class Networks(nn.Module):
-    """One two-layer ReLU network for each seed, evaluated side by side: (M, N, 2) → logits (M, N, 2)."""
+    """One two-layer ReLU network per seed, side by side: (M, N, 2) → logits (M, N, 2)."""
 
     def __init__(self, members: int) -> None:
         super().__init__()

@@ -39,7 +39,7 @@ def draw_surfaces(surfaces: list[Surface], path: Path) -> None:
         axes = figure.add_subplot(1, len(surfaces), panel, aspect="equal", xticks=[], yticks=[])
         a, b = np.moveaxis(surface.grid, -1, 0)
         inside = depth(surface.grid).max(-1)
-        losses = np.ma.masked_where(inside < 0, surface.losses.clip(scale.vmin))
+        losses = np.ma.masked_where(inside < 0, surface.losses.clip(top / 1_000))
         mesh = axes.pcolormesh(a, b, losses, norm=scale, cmap=_COLOURS)
         axes.contour(a, b, inside, [0], colors="tab:blue", linewidths=1.2)
         for place, marker, (point, loss) in (

@@ -104,12 +104,10 @@ class LossForecast:
         if not by_units:
             # Single rows show how the loss changes close to the data; whole regions, farther out.
             far = hold_out(rows, regions(rows, rng), rng)
-            growth = blend.fit(Reading(far.u, far.distance / typical, own[far.index]), losses[far.index])[
+            growth = blend.fit(Reading(far.u, far.distance / typical, own[far.rows]), losses[far.rows])[
                 GROWTH
             ]
-        theta = blend.fit(
-            Reading(held.u, held.distance / typical, own[held.index]), losses[held.index], growth
-        )
+        theta = blend.fit(Reading(held.u, held.distance / typical, own[held.rows]), losses[held.rows], growth)
         return cls(
             bool(classification),
             Clusters.of(*rows, rng),

@@ -14,7 +14,8 @@ def finite(name: str, values: ArrayLike, dtype: DTypeLike = np.float64) -> np.nd
         array = np.asarray(values, dtype=dtype)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}") from error
-    if bad := array.size - np.count_nonzero(np.isfinite(array)):
+    if array.size and not np.isfinite([array.min(), array.max()]).all():
+        bad = np.count_nonzero(~np.isfinite(array))
         raise InputError(f"{name} must be finite, found {bad} missing or infinite values. Fill or drop them.")
     return array
 

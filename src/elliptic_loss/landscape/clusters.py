@@ -74,11 +74,15 @@ def _averaging(labels: np.ndarray, rows: np.ndarray, n: int) -> sparse.csr_array
 def identities(x: np.ndarray) -> np.ndarray:
     """Number the float32 rows from 0, with one number for all copies of a row.
 
-    >>> identities(np.array([[2, 0], [2, 5], [2, -0.0]], dtype=np.float32))
-    array([0, 1, 0])
+    >>> a, b, c = identities(np.array([[2, 0], [2, 5], [2, -0.0]], dtype=np.float32))
+    >>> bool(a == c != b)
+    True
     """
-    rows = np.add(x, 0, order="C")  # Adding zero makes the bytes of −0 those of 0.
-    return np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_inverse=True)[1]
+    # A hash of the bits spares sorting wide rows, and a collision would only make a cluster larger.
+    key = np.random.default_rng(0).integers(2**64, size=x.shape[1], dtype=np.uint64)
+    blocks = np.array_split(x, 1 + x.size // 2**16)
+    hashes = [(block + 0).view(np.uint32) @ key for block in blocks]  # Adding zero turns −0 into 0.
+    return np.unique(np.concatenate(hashes), return_inverse=True)[1]
 
 
 def sketch(z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -108,7 +112,7 @@ def bisect(z: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray
         part = z[rows]
         part -= part.mean(0)
         part /= np.abs(part).max() or 1
-        along = part @ rng.standard_normal(z.shape[1]).astype(z.dtype)
+        along = part @ rng.standard_normal(z.shape[1], dtype=np.float32)
         for _ in range(3):  # Power iteration, towards the first principal axis.
             along = part @ (along @ part)
         middle = (first + last) // 2

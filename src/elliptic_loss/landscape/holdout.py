@@ -8,7 +8,7 @@ from elliptic_loss.landscape.clusters import Clusters, bisect, sketch
 
 FOLDS = 4
 _REGIONS = 16
-_MAX_READ, _MAX_READ_NUMBERS = 8_000, 2_000_000
+_MAX_READ, _MAX_READ_NUMBERS = 8_000, 1_000_000
 
 
 class Rows(NamedTuple):
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 class HeldOut(NamedTuple):
     """Some rows' indices, and their landscape and distance when their own fold is left out."""
 
-    index: np.ndarray
+    rows: np.ndarray
     u: np.ndarray
     distance: np.ndarray
 

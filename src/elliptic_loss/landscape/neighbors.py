@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-_BLOCK = 2**21  # Coordinates of candidates held at once.
+_BLOCK = 2**20  # Coordinates of candidates held at once.
 
 
 class Neighbors:
