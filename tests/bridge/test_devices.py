@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from elliptic_loss import BrownianBridge, EllipticLoss
+from elliptic_loss.bridge.checks import check_values
 from elliptic_loss.bridge.partners import PAIRINGS
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -90,3 +91,10 @@ def test_cuda_never_synchronises(target, pairing, drift, weighting):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()
+
+
+def test_a_compiled_check_of_values_still_refuses():
+    check = torch.compile(lambda y: check_values(y > 0, "not positive"), fullgraph=True, backend="aot_eager")
+    check(torch.ones(2))
+    with pytest.raises(RuntimeError, match="not positive"):
+        check(-torch.ones(2))
