@@ -1,0 +1,1 @@
+"""Finding and decoding images. docs/image-files.md gives the rules."""
