@@ -4,8 +4,8 @@ import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -59,7 +59,7 @@ def examine(stored: Stored) -> tuple[int, int]:
             image.draft(None, (1, 1))
             upright_rgb(image)
             file.seek(0)
-            digest = hashlib.file_digest(file, "sha256")  # type: ignore[arg-type]
+            digest = hashlib.file_digest(file, "sha256")
     else:
         area = stored.shape[0] * stored.shape[1]
         digest = hashlib.sha256(str(stored.shape).encode() + stored.tobytes())
@@ -67,7 +67,7 @@ def examine(stored: Stored) -> tuple[int, int]:
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[tuple[Image.Image, BinaryIO]]:
+def _opened(path: str) -> Iterator[tuple[Image.Image, BufferedReader]]:
     try:
         with Path(path).open("rb") as file, Image.open(file, formats=FORMATS) as image:
             check_area(*image.size)

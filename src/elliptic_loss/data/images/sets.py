@@ -14,13 +14,14 @@ from elliptic_loss.errors import InputError
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 _SPLIT_NAME = re.compile(
-    r"(?i)(?:seg_)?(?:(train|training)|(val|valid|validation|dev)|(test|testing))(?:[ _-]?(?:set|data|images))?"
+    r"(?i)(?:seg_)?(?:(train|training)|(val|valid|validation|dev)|(test|testing))"
+    r"(?:[ _-]?(?:set|data|images))?"
 )
 
 
 @dataclass(frozen=True)
 class ImageSet:
-    """Row i of `table` and of `split` describes picture i. `target` and `groups` are the layout's defaults."""
+    """Row i of `table` and of `split` describes picture i. `target` and `groups` name default columns."""
 
     pictures: Pictures
     table: pd.DataFrame
