@@ -1,7 +1,8 @@
 """The errors that a user can act on. The command prints them as one line, with no traceback."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -14,6 +15,10 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training gave no usable model."""
+
+
+class TrainingWarning(UserWarning):
+    """Training went on, but not as its method intends."""
 
 
 class MissingExtraError(ImportError):
@@ -47,3 +52,12 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, but is {value!r}.")
     return value
+
+
+@contextmanager
+def prefixed(source: object) -> Iterator[None]:
+    """Say which file an input error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None

@@ -1,7 +1,7 @@
 """Typed columns into standardised features, the space in which bridges run."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,12 @@ class Number:
 
 
 @dataclass(frozen=True)
+class Levels:
+    column: int
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Encoder:
     """Numbers first, then a flag for each column that had gaps, then one feature per category level.
 
@@ -39,7 +45,7 @@ class Encoder:
 
     numbers: tuple[Number, ...]
     gaps: tuple[int, ...]
-    levels: tuple[tuple[int, tuple[str, ...]], ...]
+    levels: tuple[Levels, ...]
 
     @classmethod
     def fit(cls, table: pd.DataFrame) -> Self:
@@ -55,12 +61,12 @@ class Encoder:
         levels: dict[int, list[str]] = {}
         for _, index, level in sorted(sorted(counts)[:_MOST_LEVELS], key=lambda entry: entry[1:]):
             levels.setdefault(index, []).append(level)
-        return cls(tuple(numbers), tuple(gaps), tuple((index, tuple(names)) for index, names in levels.items()))
+        return cls(tuple(numbers), tuple(gaps), tuple(Levels(i, tuple(n)) for i, n in levels.items()))
 
     @property
     def width(self) -> int:
         """At least one, so that a table with nothing to learn from still gets a constant model."""
-        return max(len(self.numbers) + len(self.gaps) + sum(len(names) for _, names in self.levels), 1)
+        return max(len(self.numbers) + len(self.gaps) + sum(len(levels.names) for levels in self.levels), 1)
 
     def transform(self, table: pd.DataFrame) -> np.ndarray:
         """Return float32 features. A missing number sits at the centre, and a new level is all zeros."""
@@ -72,23 +78,12 @@ class Encoder:
             features[:, position] = z / np.hypot(1, z / _CLIP)
         start = len(self.numbers) + len(self.gaps)
         features[:, len(self.numbers) : start] = table.iloc[:, list(self.gaps)].isna()
-        for index, names in self.levels:
-            codes = pd.Index(names).get_indexer(table.iloc[:, index])
+        for levels in self.levels:
+            codes = pd.Index(levels.names).get_indexer(table.iloc[:, levels.column])
             rows = np.flatnonzero(codes >= 0)
             features[rows, start + codes[rows]] = 1
-            start += len(names)
+            start += len(levels.names)
         return features
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, content: dict[str, Any]) -> Self:
-        return cls(
-            tuple(Number(**number) for number in content["numbers"]),
-            tuple(content["gaps"]),
-            tuple((index, tuple(names)) for index, names in content["levels"]),
-        )
 
 
 def _values(column: pd.Series, period: float = 0.0, phase: float = 0.0) -> np.ndarray:
@@ -105,7 +100,9 @@ def _numbers(index: int, column: pd.Series) -> list[Number]:
     views = [(0.0, 0.0)]
     if is_datetime64_any_dtype(column):
         span = np.ptp(_values(column))
-        views += [(period, phase) for period in _CYCLES_IN_DAYS if span > 0.9 * period for phase in (0, 0.25)]
+        views += [
+            (period, phase) for period in _CYCLES_IN_DAYS if span > 0.9 * period for phase in (0.0, 0.25)
+        ]
     numbers = []
     for period, phase in views:
         centre, spread = centre_and_spread(_values(column, period, phase))

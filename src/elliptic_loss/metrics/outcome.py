@@ -1,6 +1,6 @@
 """What a model said about some rows, beside the truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -54,6 +54,14 @@ class Outcome:
 
     def __len__(self) -> int:
         return len(self.truth)
+
+    def constant(self, known: np.ndarray) -> "Outcome":
+        """The same rows, answered with the mean or the commonest class of the `known` targets."""
+        if self.classes is None:
+            return replace(self, prediction=np.broadcast_to(known.mean(0), self.truth.shape))
+        shares = np.bincount(known, minlength=len(self.classes)) / len(known)
+        proba = np.broadcast_to(shares, (len(self), len(shares)))
+        return replace(self, prediction=np.full(len(self), shares.argmax()), proba=proba)
 
     @cached_property
     def losses(self) -> np.ndarray:

@@ -23,6 +23,7 @@ from elliptic_loss.workflows.audit_inputs import AuditInputs, Model
 from elliptic_loss.workflows.audit_regions import find_regions
 from elliptic_loss.workflows.audit_result import Audit
 from elliptic_loss.workflows.audit_suspects import find_suspects
+from elliptic_loss.workflows.outputs import REPORT_FILE, check_folder
 
 _NO_HINTS, _DETECT = Hints(), Layout()
 _NAMED_ROWS = 20
@@ -95,7 +96,7 @@ def audit(
     report = AuditReport(
         target=given.columns.target.name,
         model=outcome,
-        constant=_constant(outcome),
+        constant=outcome.constant(outcome.truth),
         scores=score(outcome),
         regions=regions,
         suspects=(suspects.index + 1).tolist(),
@@ -123,8 +124,10 @@ def run_audit(
     task: Task | None = None,
     positive: Sequence[str] = (),
     seed: int = 0,
+    overwrite: bool = False,
 ) -> Audit:
     """Audit a table file, and save the result in the folder `out`."""
+    check_folder(out, [REPORT_FILE, "audit.json", "suspects.csv", "new_rows.csv"], overwrite)
     frame = read_table(data, layout, [target, *predictions, *groups])
     # The names given are for the audited table, which has a target column more.
     new_frame = None if new is None else read_table(new, replace(layout, names=None), list(frame.columns))
@@ -159,14 +162,6 @@ def _numbered(table: pd.DataFrame, source: pd.DataFrame) -> pd.DataFrame:
     """From an index of positions to the source's own index, with a column of row numbers."""
     table.insert(0, "row", table.index + 1)
     return table.set_axis(source.index[table.index])
-
-
-def _constant(outcome: Outcome) -> Outcome:
-    if outcome.classes is None:
-        return replace(outcome, prediction=np.full_like(outcome.truth, outcome.truth.mean()))
-    shares = np.bincount(outcome.truth, minlength=len(outcome.classes)) / len(outcome)
-    proba = np.broadcast_to(shares, (len(outcome), len(shares)))
-    return replace(outcome, prediction=np.full(len(outcome), shares.argmax()), proba=proba)
 
 
 def _outlook(forecast: Forecast, outcome: Outcome) -> NewRows:

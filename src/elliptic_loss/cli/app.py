@@ -1,0 +1,242 @@
+"""The `elliptic` command. Each command imports its workflow when it runs, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+from typer import Argument, Option, Typer
+
+from elliptic_loss.cli.flags import (
+    ColumnFlags,
+    Data,
+    FileFlags,
+    ImageColumn,
+    ImageFlags,
+    Out,
+    Overwrite,
+    Seed,
+    TrainingFlags,
+    expanding,
+)
+from elliptic_loss.errors import InputError, MissingExtraError, TrainingError
+
+if TYPE_CHECKING:
+    from elliptic_loss.workflows.study import Request
+
+app = Typer(
+    help="Train models that stay right on noisy labels, rare groups and shifted data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Target = Annotated[str | None, Option(metavar="COL", help="The column to predict.", show_default=False)]
+Test = Annotated[Path | None, Option(metavar="DATA", help="Rows to score on.", show_default=False)]
+SplitBy = Annotated[
+    list[str] | None,
+    Option(metavar="COL", help="Units that stay in one fold.", rich_help_panel="Columns", show_default=False),
+]
+
+
+def _request(
+    data: Path,
+    target: str | None,
+    test: Path | None,
+    split_by: list[str] | None,
+    image_column: str | None,
+    files: FileFlags,
+    columns: ColumnFlags,
+    images: ImageFlags,
+) -> "Request":
+    from elliptic_loss.workflows.study import Request
+
+    return Request(
+        data=data,
+        target=target,
+        test=test,
+        groups=tuple(columns.group or ()),
+        split_by=tuple(split_by or ()),
+        layout=files.layout(),
+        hints=files.hints(columns),
+        task=cast(Any, columns.task),
+        positive=tuple(columns.positive or ()),
+        image_column=image_column,
+        vision=images.options(),
+    )
+
+
+@app.command()
+def demo(seed: Seed = 0) -> None:
+    """Train elliptic and ERM on digits with half the labels shuffled. It needs no download."""
+    from elliptic_loss.cli import display
+    from elliptic_loss.workflows.demo import demo
+
+    display.say("Training on scikit-learn's digits, with half the labels shuffled …")
+    display.show_fit(demo(seed))
+
+
+@app.command()
+@expanding
+def fit(
+    data: Data,
+    out: Out,
+    columns: ColumnFlags,
+    training: TrainingFlags,
+    images: ImageFlags,
+    files: FileFlags,
+    target: Target = None,
+    test: Test = None,
+    method: Annotated[
+        str, Option(metavar="NAME", help="elliptic, elliptic-iw, erm or another baseline.")
+    ] = "elliptic",
+    seed: Seed = 0,
+    split_by: SplitBy = None,
+    image_column: ImageColumn = None,
+    overwrite: Overwrite = False,
+    resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
+    checkpoint_every: Annotated[
+        float, Option(metavar="SECONDS", min=0, help="How often a run is saved.")
+    ] = 30,
+) -> None:
+    """Train a model, score it beside ERM, and write model.elliptic, metrics.json and report.html."""
+    from elliptic_loss.cli import display
+    from elliptic_loss.workflows.fit import fit
+
+    request = _request(data, target, test, split_by, image_column, files, columns, images)
+    options = training.options() | {"method": method, "random_state": seed}
+    with display.Terminal() as terminal:
+        fitted = fit(
+            request,
+            options,
+            out,
+            overwrite=overwrite,
+            resume=resume,
+            checkpoint_seconds=checkpoint_every,
+            observer=terminal,
+        )
+    if fitted is not None:
+        display.show_fit(fitted)
+        display.say(f"Wrote model.elliptic, metrics.json and report.html in {out}")
+
+
+@app.command()
+@expanding
+def predict(
+    model: Annotated[Path, Argument(metavar="DIR", help="The folder that fit wrote, or a model file.")],
+    data: Data,
+    out: Annotated[
+        Path, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file.", show_default=False)
+    ],
+    files: FileFlags,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="Copy a column.", show_default=False)
+    ] = None,
+    image_column: ImageColumn = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write each row's prediction, its expected loss, and its distance from the training data."""
+    from elliptic_loss.cli import display
+    from elliptic_loss.workflows.predict import predict
+
+    done = predict(
+        model,
+        data,
+        out,
+        keep=keep or (),
+        layout=files.layout(),
+        hints=files.hints(),
+        image_column=image_column,
+        overwrite=overwrite,
+    )
+    display.say(
+        f"Wrote {len(done.table):,} rows to {out}; {done.outside:,} lie outside the training data.",
+        *done.notes,
+    )
+
+
+@app.command()
+@expanding
+def compare(
+    data: Data,
+    out: Out,
+    columns: ColumnFlags,
+    training: TrainingFlags,
+    images: ImageFlags,
+    files: FileFlags,
+    target: Target = None,
+    test: Test = None,
+    methods: Annotated[
+        str | None, Option(metavar="A,B,C", help="All of them by default.", show_default=False)
+    ] = None,
+    metric: Annotated[
+        str | None, Option(help="average, worst, log-loss or auroc; the objective by default.")
+    ] = None,
+    seeds: Annotated[int, Option(min=1, help="How many seeds, counting up from --seed.")] = 3,
+    seed: Seed = 0,
+    split_by: SplitBy = None,
+    image_column: ImageColumn = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Rank methods on the same splits. Run it again to continue after an interruption."""
+    from elliptic_loss.cli import display
+    from elliptic_loss.workflows.compare import ALL_METHODS, compare
+
+    request = _request(data, target, test, split_by, image_column, files, columns, images)
+    names = ALL_METHODS if methods is None else [name.strip().lower() for name in methods.split(",")]
+    options = training.options() | {"random_state": seed}
+    with display.Terminal() as terminal:
+        done = compare(
+            request,
+            options,
+            out,
+            methods=names,
+            seeds=seeds,
+            metric=metric,
+            overwrite=overwrite,
+            observer=terminal,
+        )
+    display.show_comparison(done)
+    display.say(f"Wrote compare.json and report.html in {out}")
+    if all(row.rank is None for row in done.rows):
+        raise TrainingError("No method gave a result.")
+
+
+@app.command()
+@expanding
+def audit(
+    data: Annotated[Path, Argument(help="A table of held-out rows, with targets and predictions.")],
+    target: Annotated[str, Option(metavar="COL", help="The true values or labels.", show_default=False)],
+    prediction: Annotated[list[str], Option(metavar="COL", help="Predictions, or each class's probability.")],
+    out: Out,
+    columns: ColumnFlags,
+    files: FileFlags,
+    new: Annotated[Path | None, Option(metavar="DATA", help="Rows without targets, to forecast.")] = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find where any model fails, which labels look wrong, and what to expect on new rows."""
+    from elliptic_loss.cli import display
+    from elliptic_loss.workflows.audit import run_audit
+
+    result = run_audit(
+        data,
+        target=target,
+        predictions=prediction,
+        out=out,
+        groups=columns.group or (),
+        new=new,
+        layout=files.layout(),
+        hints=files.hints(columns),
+        task=cast(Any, columns.task),
+        positive=columns.positive or (),
+        seed=seed,
+        overwrite=overwrite,
+    )
+    display.say(*result.summary(), f"Wrote audit.json, report.html and the tables of rows in {out}")
+
+
+def main() -> None:
+    try:
+        app(prog_name="elliptic")
+    except (InputError, TrainingError, MissingExtraError, OSError, MemoryError) as error:
+        sys.exit(f"Error: {' '.join(str(error).split()) or 'There is not enough memory.'}")

@@ -1,0 +1,149 @@
+"""What the commands print. Users' text is never read as markup."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Self
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+from rich.table import Table
+
+from elliptic_loss.data.tables.names import listed
+from elliptic_loss.metrics.intervals import Difference
+from elliptic_loss.report.verdicts import verdict
+from elliptic_loss.report.wording import Scale, number, percent, settings_text, shortened
+
+if TYPE_CHECKING:
+    from elliptic_loss.workflows.compare import Compared
+    from elliptic_loss.workflows.fit import Fitted
+    from elliptic_loss.workflows.study import Study
+
+_MOST_CELLS = 12
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 160
+    return console
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        _console().print(shortened(line, 2000), soft_wrap=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for position, title in enumerate(header):
+        table.add_column(title, justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(shortened, row))
+    _console().print(table)
+
+
+class Terminal:
+    """Prints how the data was read, and shows a progress bar if the output is a terminal."""
+
+    def __enter__(self) -> Self:
+        console = Console(stderr=True)
+        columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._notes: list[str] = []
+        self._said = 0
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+        say(*(f"Note: {note}" for note in self._notes[self._said :]))
+
+    def read(self, study: "Study") -> None:
+        target = study.target
+        classes = f" of {listed(target.classes, 10)}" if target.classes else ""
+        say(f"Target {target.name!r}: {target.task}{classes}, from {len(study.train.y):,} rows.")
+        kinds: dict[str, list[str]] = {}
+        for name, kind in study.columns:
+            kinds.setdefault(f"{kind} (dropped)" if kind in ("id", "text", "constant") else kind, []).append(
+                name
+            )
+        say(*(f"  {kind}: {listed(names, 40)}" for kind, names in kinds.items()))
+        self._notes, self._said = study.notes, len(study.notes)
+        say(*(f"Note: {note}" for note in study.notes))
+
+    def task(self, name: str) -> Callable[[float], None]:
+        self._bar.start()
+        for earlier in self._bar.task_ids:
+            self._bar.update(earlier, visible=False)
+        task = self._bar.add_task(name, total=1)
+        return lambda share: self._bar.update(task, completed=share, visible=share < 1)
+
+
+def show_fit(fitted: "Fitted") -> None:
+    report, scores = fitted.report, list(fitted.scores.values())
+    average, worst = Scale.of("average", report.model), Scale.of("worst", report.model)
+    say(
+        "",
+        f"Chosen on held-out rows: {' + '.join(settings_text(c.settings) for c in report.candidates if c.weight)}.",
+    )
+    say(report.scored_rows)
+    rows = [[f"{average.title} (rows count equally)", *(average.value(s.average) for s in scores)]]
+    if len(scores[0].cells) > 1:
+        rows.append([worst.title, *(worst.value(s.worst) for s in scores)])
+        by_name = [{cell.name: cell.value for cell in s.cells} for s in scores]
+        for cell in scores[0].cells[:_MOST_CELLS]:
+            seen = "" if cell.seen is None else ", seen in training" if cell.seen else ", new"
+            name = f"  {shortened(cell.name, 40)} ({cell.size:,} rows{seen})"
+            rows.append([name, *(worst.value(values[cell.name]) for values in by_name)])
+    if len(scores[0].recall) == 2:
+        rows += [
+            [f"recall of {label}", *(percent(s.recall[label]) for s in scores)] for label in scores[0].recall
+        ]
+    if scores[0].auroc is not None:
+        rows.append(["AUROC", *(number(s.auroc) for s in scores)])
+        rows.append(["average precision", *(number(s.average_precision) for s in scores)])
+    show_table(["", *fitted.scores], rows)
+    say(verdict(report))
+
+
+def show_comparison(compared: "Compared") -> None:
+    report = compared.report
+    scale, average, worst = (
+        Scale.of(metric, report.constant) for metric in (report.metric, "average", "worst")
+    )
+    extra = report.metric not in ("average", "worst")
+
+    def gap(difference: Difference | None) -> str:
+        if difference is None:
+            return ""
+        return f"{difference.verdict} ({scale.signed(difference.low)} to {scale.signed(difference.high)})"
+
+    say("", report.scored_rows)
+    show_table(
+        [
+            "method",
+            *[scale.title] * extra,
+            average.title,
+            worst.title,
+            "seconds",
+            "against the best (95%)",
+            "against erm (95%)",
+        ],
+        (
+            [
+                row.method,
+                *[scale.value(row.score.estimate)] * extra,
+                average.value(row.average.estimate),
+                worst.value(row.worst.estimate),
+                number(row.seconds, 2),
+                gap(row.to_best),
+                gap(row.to_baseline),
+            ]
+            for row in compared.rows
+            if row.score and row.average and row.worst
+        ),
+    )
+    say(
+        *(f"{row.method} {row.status}: {row.problem}" for row in compared.rows if row.problem),
+        verdict(report),
+    )

@@ -1,0 +1,141 @@
+"""The flags that several commands share, in sets. Nothing here imports the numerical libraries."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from elliptic_loss.errors import InputError
+
+if TYPE_CHECKING:
+    from elliptic_loss.data.tables.hints import Hints
+    from elliptic_loss.data.tables.layout import Layout
+
+
+def _flag(panel: str) -> Callable[..., Any]:
+    return lambda help, *names, **more: Option(
+        *names, help=help, rich_help_panel=panel, show_default=False, **more
+    )
+
+
+_file, _column, _train, _image = map(_flag, ("Reading files", "Columns", "Training", "Images"))
+
+Data = Annotated[
+    Path, Argument(help="A table (CSV, TSV, Parquet, xlsx) or a set of images.", show_default=False)
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.", show_default=False)]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
+Seed = Annotated[int, Option(min=0, max=2**31, help="The same seed gives the same result.")]
+ImageColumn = Annotated[str | None, _image("The column of image paths.", metavar="COL")]
+
+
+def expanding(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each dataclass parameter as flags, and hand the command the dataclass."""
+    signature = inspect.signature(command)
+    sets = {name: p.annotation for name, p in signature.parameters.items() if is_dataclass(p.annotation)}
+    flat = [p for name, p in signature.parameters.items() if name not in sets]
+    flat += [p for kind in sets.values() for p in inspect.signature(kind).parameters.values()]  # type: ignore[arg-type]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        built = {
+            name: kind(**{f.name: given.pop(f.name) for f in fields(kind)}) for name, kind in sets.items()
+        }  # type: ignore[operator]
+        command(**given, **built)
+
+    run.__signature__ = signature.replace(parameters=[p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in flat}
+    return run
+
+
+def _given(flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(flags).items() if value is not None}
+
+
+@dataclass
+class FileFlags:
+    separator: Annotated[str | None, _file("The character between cells.")] = None
+    header: Annotated[bool | None, _file("Whether the first row holds names.", "--header/--no-header")] = None
+    names: Annotated[str | None, _file("Names for the columns.", metavar="A,B,C")] = None
+    encoding: Annotated[str | None, _file("The text encoding.")] = None
+    sheet: Annotated[str | None, _file("The sheet of a workbook.")] = None
+    decimal: Annotated[str | None, _file("The decimal mark: . or ,")] = None
+    date_order: Annotated[str | None, _file("dmy, mdy or ymd.")] = None
+    missing: Annotated[list[str] | None, _file("A value that means missing.", metavar="COL=VALUE")] = None
+
+    def layout(self) -> "Layout":
+        from elliptic_loss.data.tables.layout import Layout
+
+        names = None if self.names is None else tuple(name.strip() for name in self.names.split(","))
+        return Layout(self.separator, self.header, names, self.encoding, self.sheet)
+
+    def hints(self, columns: "ColumnFlags | None" = None) -> "Hints":
+        from elliptic_loss.data.tables.hints import Hints
+
+        if wrong := [text for text in self.missing or () if "=" not in text]:
+            raise InputError(f"--missing takes COL=VALUE, but was given {wrong[0]!r}.")
+        missing = tuple(text.partition("=")[::2] for text in self.missing or ())
+        columns = columns or ColumnFlags()
+        categorical, numeric, drop = (
+            tuple(n or ()) for n in (columns.categorical, columns.numeric, columns.drop)
+        )
+        return Hints(categorical, numeric, drop, missing, self.decimal, self.date_order)
+
+
+@dataclass
+class ColumnFlags:
+    group: Annotated[list[str] | None, _column("Subpopulations to score apart.", metavar="COL")] = None
+    drop: Annotated[list[str] | None, _column("Leave a column out.", metavar="COL")] = None
+    categorical: Annotated[list[str] | None, _column("Read a column as categories.", metavar="COL")] = None
+    numeric: Annotated[list[str] | None, _column("Read a column as numbers.", metavar="COL")] = None
+    task: Annotated[str | None, _column("classification or regression; inferred by default.")] = None
+    positive: Annotated[list[str] | None, _column("One class; the rest are the other.", metavar="LABEL")] = (
+        None
+    )
+
+
+@dataclass
+class TrainingFlags:
+    objective: Annotated[str | None, _train("average (default), or worst: the worst label × group cell.")] = (
+        None
+    )
+    train_on_groups: Annotated[
+        bool | None,
+        _train(
+            "Use groups in training (default), or for validation only.",
+            "--train-on-groups/--no-train-on-groups",
+        ),
+    ] = None
+    sigma: Annotated[float | None, _train("The bridges' noise; chosen by default.")] = None
+    drift: Annotated[float | None, _train("The strength ξ of the importance weights.")] = None
+    pairing: Annotated[str | None, _train("distance, nearest, uniform, target or group.")] = None
+    class_weight: Annotated[str | None, _train("balanced, to weight the classes equally.")] = None
+    threshold: Annotated[float | None, _train("Predict the second of two classes from this probability.")] = (
+        None
+    )
+    epochs: Annotated[int | None, _train("Passes over the rows; set by the data's size by default.")] = None
+    folds: Annotated[int | None, _train("How many folds.")] = None
+    device: Annotated[str | None, _train("auto (default), cpu, cuda or cuda:N.")] = None
+
+    def options(self) -> dict[str, Any]:
+        return _given(self)
+
+
+@dataclass
+class ImageFlags:
+    backbone: Annotated[str | None, _image("small-cnn, or a timm model's name.")] = None
+    freeze: Annotated[bool | None, _image("Frozen is the default on a CPU.", "--freeze/--fine-tune")] = None
+    pretrained: Annotated[
+        bool | None, _image("Start from timm's weights (default).", "--pretrained/--no-pretrained")
+    ] = None
+    size: Annotated[int | None, _image("The side that images are resized to.")] = None
+    flip: Annotated[bool | None, _image("Mirror training images at random.", "--flip/--no-flip")] = None
+    batch_size: Annotated[int | None, _image("Images per step, over all ranks.")] = None
+    accumulate: Annotated[int | None, _image("Split each step into this many passes.")] = None
+
+    def options(self) -> dict[str, Any]:
+        return _given(self)

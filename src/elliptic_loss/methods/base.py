@@ -1,0 +1,100 @@
+"""The interface that every method implements. Tensors have a leading member axis M."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, TypeVar
+
+import torch
+from torch import Tensor
+
+from elliptic_loss.bridge.losses import NAMED_LOSSES, Loss
+
+T = TypeVar("T")
+Settings = dict[str, float]
+# Each setting and anything else that a member keeps between steps. "draw" (M, N) is how often each
+# row starts a batch, and is zero on the rows that the member must not see.
+State = dict[str, Tensor]
+Network = Callable[..., Tensor]
+# Trains plain ERM briefly, and tells which rows each member got wrong at a few times: (M, times, N).
+FirstStage = Callable[[], Tensor]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows' targets: class indices (N,), or standardised values (N, outputs) with no `classes`."""
+
+    y: Tensor
+    classes: int = 0
+    groups: Tensor | None = None
+    worst: bool = False
+    images: bool = False
+
+    @property
+    def outputs(self) -> int:
+        return self.classes or self.y.shape[1]
+
+    @property
+    def loss(self) -> Loss:
+        return NAMED_LOSSES["cross_entropy" if self.classes else "mse"]
+
+    @cached_property
+    def cells(self) -> Tensor:
+        """Each row's label × group cell, numbered without gaps. In regression, its group."""
+        codes = self.y if self.classes else self.y.new_zeros(len(self.y), dtype=torch.long)
+        if self.groups is not None:
+            codes = codes + self.groups * max(self.classes, 1)
+        return codes.unique(return_inverse=True)[1]
+
+    @cached_property
+    def cell_count(self) -> int:
+        return int(self.cells.max()) + 1
+
+    def grid(self, *values: T) -> tuple[T, ...]:
+        """Give every method the same budget: five candidates for a table, the first three for images."""
+        return values[: 3 if self.images else 5]
+
+    def targets(self, rows: Tensor) -> Tensor:
+        """Return float targets of shape (*rows.shape, outputs)."""
+        y = self.y[rows]
+        if not self.classes:
+            return y
+        return torch.zeros(*y.shape, self.classes, device=y.device).scatter_(-1, y[..., None], 1.0)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Each member's rows (M, B), their inputs and float targets, and a way to fetch other rows."""
+
+    problem: Problem
+    rows: Tensor
+    x: Tensor
+    y: Tensor
+    fetch: Callable[[Tensor], Tensor]
+
+    def losses(self, output: Tensor, y: Tensor | None = None) -> Tensor:
+        """Return each row's loss, of shape (M, B)."""
+        y = self.y if y is None else y
+        return self.problem.loss.per_row(output.flatten(0, 1), y.flatten(0, 1)).view(output.shape[:2])
+
+
+class Method:
+    """A way to train. Methods hold no state of their own, so that members can be dropped and saved."""
+
+    name: ClassVar[str]
+
+    def objection(self, problem: Problem) -> str | None:
+        """Say why the method does not apply to this problem, if it does not."""
+        return None
+
+    def candidates(self, problem: Problem) -> list[Settings]:
+        """List the settings to choose among. The first is the mildest, and is never dropped early."""
+        return [{}]
+
+    def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:
+        """Return additions to the members' state, before training."""
+        return {}
+
+    def loss(self, network: Network, batch: Batch, state: State) -> Tensor:
+        """Return each member's loss, of shape (M,), calling the network once."""
+        return batch.losses(network(batch.x)).mean(1)

@@ -1,0 +1,92 @@
+"""Distributionally robust losses (Levy et al. 2020), and their forms without outliers (Zhai et al. 2021)."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from elliptic_loss.methods.base import Batch, Method, Network, Problem, Settings, State
+
+
+def _ranked(losses: Tensor, alpha: float | Tensor, outliers: float | Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the losses from the largest, each one's rank after the outliers, and α with a last axis."""
+    size = losses.shape[-1]
+    share, skipped = (torch.as_tensor(value, device=losses.device)[..., None] for value in (alpha, outliers))
+    rank = torch.arange(size, device=losses.device) - _floor(skipped * size).clamp_max(size - 1)
+    return losses.sort(descending=True).values, rank, share
+
+
+def _floor(count: Tensor) -> Tensor:
+    # In floating point 0.29 × 100 is just under 29.
+    return (count + 1e-4).floor()
+
+
+def cvar(losses: Tensor, alpha: float | Tensor, outliers: float | Tensor = 0.0) -> Tensor:
+    """Return the mean of the largest share α of the losses on the last axis, at least one.
+
+    The largest share `outliers` is dropped first.
+
+    >>> cvar(torch.tensor([1.0, 2.0, 3.0, 5.0]), alpha=0.5)
+    tensor(4.)
+    """
+    losses, rank, share = _ranked(losses, alpha, outliers)
+    count = _floor(share * (rank[..., -1:] + 1)).clamp_min(1)
+    return (losses * ((rank >= 0) & (rank < count)) / count).sum(-1)
+
+
+def chi_square(losses: Tensor, alpha: float | Tensor, outliers: float | Tensor = 0.0) -> Tensor:
+    """Return min over η of C·sqrt(mean(max(ℓ − η, 0)²)) + η, with C² = 1 + (1/α − 1)².
+
+    The largest share `outliers` is dropped first. The value is computed as Σ q·ℓ under the worst-case
+    weights q ∝ max(ℓ − η, 0), held constant, which is also the gradient.
+
+    >>> chi_square(torch.tensor([1.0, 2.0, 3.0, 5.0]), alpha=1.0)
+    tensor(2.7500)
+    """
+    losses, rank, share = _ranked(losses, alpha, outliers)
+    kept = (rank >= 0).expand_as(losses)
+    values = losses.detach().double()
+    values = (values - values.masked_fill(~kept, -torch.inf).amax(-1, keepdim=True)) * kept
+    size, k = rank[..., -1:] + 1, (rank + 1).clamp_min(1).double()
+    mean = values.cumsum(-1) / k
+    variance = (values.square().cumsum(-1) / k - mean.square()).clamp_min(0)
+    # With the k largest losses above it, the best η has a closed form; the first k that fits is right.
+    room = (1 + (1 / share.double() - 1) ** 2) * k / size - 1
+    eta = mean - (variance / room.clamp_min(1e-24)).sqrt()
+    following = torch.nn.functional.pad(values[..., 1:], (0, 1), value=-torch.inf)
+    fits = kept & (room >= 0) & (eta >= following)
+    last = fits.byte().argmax(-1, keepdim=True)
+    active = kept & (torch.arange(losses.shape[-1], device=losses.device) <= last)
+    q = (values - eta.gather(-1, last)).clamp_min(1e-30) * active
+    return (losses * (q / q.sum(-1, keepdim=True)).to(losses.dtype)).sum(-1)
+
+
+class _Robust(Method):
+    risk: ClassVar[Callable[..., Tensor]]
+    drops_outliers: ClassVar[bool] = False
+
+    def candidates(self, problem: Problem) -> list[Settings]:
+        if self.drops_outliers:
+            grid = problem.grid((0.9, 0.005), (0.2, 0.01), (0.5, 0.1), (0.5, 0.01), (0.8, 0.3))
+            return [{"alpha": alpha, "outliers": outliers} for alpha, outliers in grid]
+        return [{"alpha": alpha} for alpha in problem.grid(0.9, 0.5, 0.2, 0.7, 0.1)]
+
+    def loss(self, network: Network, batch: Batch, state: State) -> Tensor:
+        return type(self).risk(batch.losses(network(batch.x)), state["alpha"], state.get("outliers", 0.0))
+
+
+class CVaRDRO(_Robust):
+    name, risk = "cvar-dro", cvar
+
+
+class ChiSquareDRO(_Robust):
+    name, risk = "chi2-dro", chi_square
+
+
+class CVaRDORO(CVaRDRO):
+    name, drops_outliers = "cvar-doro", True
+
+
+class ChiSquareDORO(ChiSquareDRO):
+    name, drops_outliers = "chi2-doro", True

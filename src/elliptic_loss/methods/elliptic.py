@@ -1,0 +1,65 @@
+"""Training on Brownian bridges, with or without importance weights."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from elliptic_loss.bridge.objective import bridge_integral
+from elliptic_loss.bridge.partners import draw_partners
+from elliptic_loss.bridge.paths import bridge_points, draw_times
+from elliptic_loss.bridge.weights import Tilt
+from elliptic_loss.methods.base import Batch, FirstStage, Method, Network, Problem, Settings, State
+from elliptic_loss.methods.erm import balanced_draw
+
+NO_BRIDGE: Settings = {"sigma": 0.0, "prob": 0.0}
+# (σ, the share of rows that are bridged). The mildest leaves half of them as they are.
+TABLE_BRIDGES = ((0.2, 0.5), (0.6, 1.0), (1.5, 1.0), (3.0, 1.0))
+IMAGE_BRIDGES = ((0.5, 0.5), (2.5, 1.0))
+
+
+@dataclass(frozen=True)
+class Elliptic(Method):
+    """Bridges of width `sigma`; by default, of the width that does best, no bridge included."""
+
+    name = "elliptic"
+
+    sigma: float | None = None
+    drift: float | None = None
+    pairing: str | None = None
+    weighting: str = "kl"
+    steps: int = 1
+
+    def objection(self, problem: Problem) -> str | None:
+        if self.pairing == "group" and problem.groups is None:
+            return 'pairing="group" needs groups in training'
+        return None
+
+    def candidates(self, problem: Problem) -> list[Settings]:
+        drift = {"drift": self.drift} if self.drift else {}
+        if self.sigma is not None:
+            return [{"sigma": self.sigma, "prob": 1.0} | drift]
+        grid = IMAGE_BRIDGES if problem.images else TABLE_BRIDGES
+        bridges = [{"sigma": sigma, "prob": prob} | drift for sigma, prob in grid]
+        return [NO_BRIDGE | dict.fromkeys(drift, 0.0), *bridges]
+
+    def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:
+        return {"draw": balanced_draw(problem, state["draw"])} if problem.worst else {}
+
+    def loss(self, network: Network, batch: Batch, state: State) -> Tensor:
+        tilt = Tilt(state["drift"], self.weighting, state["sigma"]) if "drift" in state else None
+        partner = self.partners(batch)
+        s = draw_times(partner, self.steps, state["prob"], tilt is not None and tilt.from_start)
+        y = bridge_points(batch.y, partner, s, 0.0).flatten(0, 2)
+        x = self.points(batch.x, partner, s, state)
+        return bridge_integral(
+            batch.problem.loss, lambda x: (network(x.flatten(1, 2)).flatten(0, 1), y), x, s, tilt
+        )
+
+    def partners(self, batch: Batch) -> Tensor:
+        problem = batch.problem
+        pairing = self.pairing or ("group" if problem.worst and problem.groups is not None else "distance")
+        groups = None if problem.groups is None else problem.groups[batch.rows]
+        return draw_partners(pairing, batch.x, problem.y[batch.rows], groups)
+
+    def points(self, x: Tensor, partner: Tensor, s: Tensor, state: State) -> Tensor:
+        return bridge_points(x, partner, s, state["sigma"])

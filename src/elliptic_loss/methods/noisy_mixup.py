@@ -1,0 +1,19 @@
+"""The control that shows whether the bridge's shape matters."""
+
+import torch
+from torch import Tensor
+
+from elliptic_loss.bridge.paths import aligned, straight_line
+from elliptic_loss.methods.base import State
+from elliptic_loss.methods.elliptic import Elliptic
+
+
+class NoisyMixup(Elliptic):
+    """Elliptic's partners and times, with the bridge's mean variance σ²/6 at every time."""
+
+    name = "noisy-mixup"
+
+    def points(self, x: Tensor, partner: Tensor, s: Tensor, state: State) -> Tensor:
+        line = straight_line(x, partner, s)
+        deviation = state["sigma"][:, None, None] / 6**0.5 * (s > 0)
+        return line.addcmul_(torch.randn_like(line), aligned(deviation, line))

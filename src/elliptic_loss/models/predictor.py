@@ -1,0 +1,122 @@
+"""A trained model's numerical core, whatever its inputs: the members, their readout and the forecast."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from elliptic_loss.landscape.anticipation import Forecast, LossForecast
+from elliptic_loss.methods.base import Problem
+from elliptic_loss.models.labels import Labels
+from elliptic_loss.models.options import Options
+from elliptic_loss.training.devices import choose_device
+from elliptic_loss.training.ensemble import Ensemble, Trial, fit_ensemble
+from elliptic_loss.training.job import Inputs, Job, TableInputs, Watch
+from elliptic_loss.training.members import Members
+from elliptic_loss.training.mlp import MLP
+from elliptic_loss.training.readout import Answers, Readout
+from elliptic_loss.training.recipe import Recipe, table_folds, table_recipe
+
+
+@dataclass(frozen=True)
+class Predictor:
+    network: Members
+    readout: Readout
+    forecast: LossForecast
+    trials: tuple[Trial, ...]
+
+
+class HeldOut(NamedTuple):
+    """Answers for training rows, from members that did not train on them. It is never saved."""
+
+    rows: np.ndarray
+    fold: np.ndarray
+    answers: Answers
+
+
+class Explained(NamedTuple):
+    """All that a model can say about some rows."""
+
+    answers: Answers
+    forecast: Forecast
+    features: np.ndarray
+
+
+def learn(
+    options: Options,
+    labels: Labels,
+    inputs: Inputs,
+    fold: np.ndarray,
+    network: Callable[[Problem, int], Members],
+    recipe: Recipe,
+    features: Callable[[Ensemble], np.ndarray],
+    seed: int,
+    watch: Watch,
+) -> tuple[Predictor, HeldOut]:
+    """Train, then fit the forecast to the held-out losses at the `features` of the held-out rows."""
+    scoring, reader = labels.problem(options._worst(), images=not isinstance(inputs, TableInputs))
+    job = Job(
+        inputs,
+        scoring if options.train_on_groups else replace(scoring, groups=None),
+        scoring,
+        torch.tensor(fold),
+        options._method(),
+        lambda members: network(scoring, members),
+        recipe,
+        seed,
+        labels.draw_weights(),
+        choose_device(options.device),
+        watch,
+    )
+    ensemble = fit_ensemble(job, reader)
+    rows, answers = ensemble.rows, ensemble.held_out
+    forecast = fit_forecast(labels, rows, features(ensemble), answers, seed)
+    predictor = Predictor(ensemble.network, ensemble.readout, forecast, tuple(ensemble.trials))
+    return predictor, HeldOut(rows, fold[rows], answers)
+
+
+def fit_forecast(
+    labels: Labels, rows: np.ndarray, features: np.ndarray, answers: Answers, seed: int
+) -> LossForecast:
+    """Fit to the held-out answers for `rows`. A row of no weight is as good as absent, whatever its label."""
+    if labels.weight is not None and (counted := labels.weight[rows] > 0).any():
+        rows, features, answers = rows[counted], features[counted], answers.take(counted)
+    units = labels.groups if labels.units is None else labels.units
+    return LossForecast.fit(
+        features,
+        answers.values,
+        labels.losses(rows, *answers),
+        classification=labels.classes is not None,
+        chosen=answers.chosen,
+        units=None if units is None else units[rows],
+        seed=seed,
+    )
+
+
+def learn_from_features(
+    options: Options, labels: Labels, features: np.ndarray, numbers: int, copies: np.ndarray, watch: Watch
+) -> tuple[Predictor, HeldOut]:
+    """Train the table network on standardised features, of which the first `numbers` are numbers."""
+    seed = options._seed()
+    fold = labels.folds(copies, options._folds() or table_folds(len(features)), seed)
+    x = torch.from_numpy(features)
+
+    def network(problem: Problem, members: int) -> MLP:
+        return MLP.for_table(x, numbers, problem.outputs, members)
+
+    def held_out_features(ensemble: Ensemble) -> np.ndarray:
+        return features if len(ensemble.rows) == len(features) else features[ensemble.rows]
+
+    recipe = table_recipe(int((fold != 0).sum()), options._epochs())
+    return learn(options, labels, TableInputs(x), fold, network, recipe, held_out_features, seed, watch)
+
+
+@torch.no_grad()
+def table_outputs(network: Members, features: np.ndarray) -> np.ndarray:
+    """Return the members' mean output, computed in float64 so that a row's batch cannot show."""
+    exact = deepcopy(network).double().eval()
+    parts = torch.from_numpy(features).split(512)
+    return torch.cat([exact(x.double().expand(len(exact), -1, -1)).mean(0) for x in parts]).numpy()

@@ -1,0 +1,79 @@
+"""Where training runs: the device, its precision, its random numbers, and the other ranks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import RLock
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+from elliptic_loss.errors import InputError
+
+_GENERATORS = RLock()
+
+
+def choose_device(name: str) -> torch.device:
+    """Resolve "auto" to this rank's GPU where there is one, and else to the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device(name)
+    if name == "cuda":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if name not in present:
+        raise InputError(f"There is no device {name!r} here. Use auto, or one of: {', '.join(present)}.")
+    return torch.device(name)
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Use bf16 where the hardware computes in it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+@contextmanager
+def borrowed_generators(device: torch.device) -> Iterator[None]:
+    """Let the block seed torch's global generators, and put them back afterwards."""
+    with _GENERATORS, torch.random.fork_rng([device] if device.type == "cuda" else []):
+        yield
+
+
+def seed_generators(device: torch.device, *key: int) -> None:
+    """Seed from a tuple, so that any step of any rank can be drawn again without stored state."""
+    seed = int(np.random.SeedSequence(key).generate_state(1)[0])
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+
+
+@contextmanager
+def process_group(device: torch.device) -> Iterator[None]:
+    """Join the other ranks, if torchrun started this process."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or distributed.is_initialized():
+        yield
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()
+
+
+def rank_and_world() -> tuple[int, int]:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
+
+
+def summed_over_ranks(values: Tensor) -> Tensor:
+    if rank_and_world()[1] > 1:
+        distributed.all_reduce(values)
+    return values

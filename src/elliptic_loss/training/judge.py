@@ -1,0 +1,85 @@
+"""Scoring candidates on held-out rows, once for each fold without that fold's own rows."""
+
+import torch
+from torch import Tensor
+
+from elliptic_loss.methods.erm import TINY_CELL
+from elliptic_loss.training.job import Job
+
+# Soft labels make a network timid and wrong labels cap how sure it should be, so class outputs are
+# judged at their best sharpness, and with their best floor under every probability.
+_SHARPNESS = 1.35 ** torch.arange(-4.0, 9.0)
+_FLOORS = torch.tensor([0.001, 0.03, 0.1, 0.2, 0.35, 0.5])
+# For the worst cell, the decision rule will later undo some share of the class priors.
+_PRIOR_SHARES = torch.linspace(-0.4, 1.4, 10)
+# More rows than this would cost time and hardly change a choice.
+_MOST_ROWS = 12_000
+_MOST_OUTPUTS = 200_000
+
+
+def rows_by_fold(
+    fold: Tensor, folds: int, most: int | None = None, order: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return each fold's rows, padded to (F, n), and which of those entries are real."""
+    order = torch.arange(len(fold)) if order is None else order
+    lists = [order[fold[order] == f][:most] for f in range(folds)]
+    rows = torch.nn.utils.rnn.pad_sequence(lists, batch_first=True, padding_value=-1)
+    return rows.clamp_min(0), rows >= 0
+
+
+class Judge:
+    """Turns outputs on `rows` (F, n) into F + 1 losses: without each fold in turn, then with all.
+
+    Whatever is chosen for fold f by the f-th loss has not seen that fold's labels.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._problem = problem = job.scoring
+        keys = torch.rand(len(job.fold), generator=torch.Generator().manual_seed(job.seed))
+        if problem.worst:
+            keys = keys * problem.cells.bincount()[problem.cells]
+        most = max(min(_MOST_ROWS, _MOST_OUTPUTS // problem.outputs), 2000) // job.folds
+        self.rows, real = rows_by_fold(job.fold, job.folds, most, keys.argsort())
+        weight = real * (1.0 if job.weight is None else job.weight[self.rows])
+        self._weight = weight * (real.sum() / weight.sum().clamp_min(1e-30))
+        self._y = problem.y[self.rows]
+        self._cells = problem.cells[self.rows] if problem.worst else torch.zeros_like(self.rows)
+        self._sizes = self._totals(torch.ones(1, *self.rows.shape))
+        if problem.classes:
+            self._prior = (problem.y.bincount(minlength=problem.classes) + 1) / (
+                len(problem.y) + problem.classes
+            )
+
+    def __call__(self, outputs: Tensor) -> Tensor:
+        if not outputs.isfinite().all():
+            return torch.full((len(outputs) + 1,), torch.inf)
+        totals, sizes = self._totals(self._row_losses(outputs)), self._sizes
+        mean = totals.sum(-1, keepdim=True) / sizes.sum(-1, keepdim=True).clamp_min(1e-30)
+        if not self._problem.worst:
+            return mean[..., 0].amin(0).float()
+        cells = (totals + TINY_CELL * mean) / (sizes + TINY_CELL)
+        # The mean over cells steadies the choice between candidates whose worst cells are alike.
+        return ((cells.amax(-1) + cells.mean(-1)) / 2).amin(0).float()
+
+    def _row_losses(self, outputs: Tensor) -> Tensor:
+        """Return the losses (G, F, n) under each of G ways to calibrate."""
+        if not self._problem.classes:
+            return (outputs - self._y).square().mean(-1)[None]
+        logits = _SHARPNESS.view(-1, 1, 1) * outputs.movedim(-1, 0).contiguous()[:, None]
+        truth = self._y.expand(1, len(_SHARPNESS), -1, -1)
+        if self._problem.worst:
+            shifts = _PRIOR_SHARES[:, None] * self._prior.log()
+            return torch.cat(
+                [-(logits - b.view(-1, 1, 1, 1)).log_softmax(0).gather(0, truth)[0] for b in shifts]
+            )
+        p, floors = logits.softmax(0).gather(0, truth), _FLOORS.view(-1, 1, 1, 1)
+        return -((1 - floors) * p + floors * self._prior[self._y]).log().flatten(0, 1)
+
+    def _totals(self, values: Tensor) -> Tensor:
+        """Sum weighted values (G, F, n) by cell, for each of the F + 1 sets of folds."""
+        cells = self._problem.cell_count if self._problem.worst else 1
+        by_fold = values.new_zeros(*values.shape[:2], cells)
+        by_fold = by_fold.scatter_add_(2, self._cells.expand_as(values), values * self._weight).double()
+        everything = by_fold.sum(1, keepdim=True)
+        # A lone validation set has no others to stand in for it.
+        return torch.cat([everything - by_fold if by_fold.shape[1] > 1 else by_fold, everything], 1)

@@ -1,0 +1,152 @@
+"""The one training loop, for every method, network and kind of input."""
+
+from contextlib import nullcontext
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, distributed
+from torch.nn.parallel import DistributedDataParallel
+
+from elliptic_loss.methods.base import Batch, State
+from elliptic_loss.training.devices import mixed_precision, rank_and_world, seed_generators, summed_over_ranks
+from elliptic_loss.training.job import Job
+from elliptic_loss.training.members import Members
+
+_ORDER, _NOISE = 1, 2
+
+
+class Trainer:
+    """Steps a network's members. What a step draws depends only on the seed, the step and the rank."""
+
+    def __init__(self, job: Job, network: Members, state: State) -> None:
+        self.job, self.step = job, 0
+        problem, device = job.problem, job.device
+        groups = None if problem.groups is None else problem.groups.to(device)
+        self._problem = replace(problem, y=problem.y.to(device), groups=groups)
+        self._epoch_rows = int((job.fold != 0).sum())
+        self._rank, self._world = rank_and_world()
+        self._adopt(network, deepcopy(network), state)
+
+    def _adopt(self, network: Members, average: Members, state: State) -> None:
+        self.network, self.average = network.to(self.job.device).train(), average.to(self.job.device)
+        self.state = {name: values.to(self.job.device) for name, values in state.items()}
+        self._forward = DistributedDataParallel(self.network) if self._world > 1 else self.network
+        self._optimizer = _optimizer(self.network, self.job)
+        self._order: tuple[int, Tensor] | None = None
+
+    def advance(self) -> None:
+        """Take one step of the optimiser."""
+        job, recipe = self.job, self.job.recipe
+        parts = self._next_rows().chunk(self._world, 1)[self._rank].chunk(recipe.accumulate, 1)
+        seed_generators(job.device, job.seed, _NOISE, self.step, self._rank)
+        for rows in parts:
+            waits = isinstance(self._forward, DistributedDataParallel) and rows is not parts[-1]
+            with self._forward.no_sync() if waits else nullcontext():  # type: ignore[operator]
+                losses = job.method.loss(self._network_outputs, self._batch(rows), self.state)
+                (losses.sum() / len(parts)).backward()
+        for group in self._optimizer.param_groups:
+            group["lr"] = group["peak"] * recipe.rate_factor(self.step)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        self.step += 1
+        if share := recipe.average_share(self.step):
+            self.average.move_towards(self.network, share)
+
+    def _network_outputs(self, *arguments: Any) -> Tensor:
+        with mixed_precision(self.job.device):
+            return self._forward(*arguments)
+
+    def _batch(self, rows: Tensor) -> Batch:
+        def fetch(rows: Tensor) -> Tensor:
+            return self.job.inputs.take(rows.cpu(), self.job.device, training=True)
+
+        on_device = rows.to(self.job.device, non_blocking=True)
+        return Batch(self._problem, on_device, fetch(rows), self._problem.targets(on_device), fetch)
+
+    def _next_rows(self) -> Tensor:
+        """Systematic resampling by "draw": with equal weights, an epoch is close to a permutation."""
+        parts = self._world * self.job.recipe.accumulate
+        size = max(self.job.recipe.batch_size // parts, 2) * parts
+        steps = -(-self._epoch_rows // size)
+        epoch, position = divmod(self.step, steps)
+        if self._order is None or self._order[0] != epoch:
+            seed_generators(self.job.device, self.job.seed, _ORDER, epoch)
+            cumulative = self.state["draw"].cpu().double().cumsum(1)
+            levels = (torch.randperm(steps * size) + 1 - torch.rand((), dtype=torch.float64)).double()
+            self._order = epoch, torch.searchsorted(cumulative, levels / (steps * size) * cumulative[:, -1:])
+        return self._order[1][:, position * size : (position + 1) * size]
+
+    def outputs(self, rows: Tensor) -> Tensor:
+        """Return each member's outputs on its own rows (M, n), unmixed, at its averaged weights."""
+        if self._world > 1:
+            for buffer in self.average.buffers():
+                distributed.broadcast(buffer, 0)
+        return member_outputs(self.job, self.average, rows)
+
+    def keep(self, members: Tensor) -> None:
+        """Drop all other members."""
+        self.restore({name: t[members] if t.ndim else t for name, t in self.tensors().items()})
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Return all that `restore` needs. Every tensor but the step counts has a member axis."""
+        moments = self._optimizer.state_dict()["state"]
+        return {
+            "step": torch.tensor(self.step),
+            **{f"network/{name}": values for name, values in self.network.state_dict().items()},
+            **{f"average/{name}": values for name, values in self.average.state_dict().items()},
+            **{f"state/{name}": values for name, values in self.state.items()},
+            **{f"optimizer/{i}/{name}": t for i, state in moments.items() for name, t in state.items()},
+        }
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        self.step = int(tensors["step"])
+        network, average = (self.network.holding(under(name, tensors)) for name in ("network", "average"))
+        self._adopt(network, average, under("state", tensors))
+        saved = self._optimizer.state_dict()
+        for key, values in under("optimizer", tensors).items():
+            index, name = key.split("/")
+            saved["state"].setdefault(int(index), {})[name] = values
+        self._optimizer.load_state_dict(saved)
+
+
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        name.removeprefix(f"{prefix}/"): t for name, t in tensors.items() if name.startswith(f"{prefix}/")
+    }
+
+
+@torch.no_grad()
+def member_outputs(job: Job, network: Members, rows: Tensor) -> Tensor:
+    """Run rows (M, n) through the members. Each row is computed by one rank, and known to all."""
+    rank, world = rank_and_world()
+    size = job.recipe.batch_size if job.problem.images else 1024
+    outputs = torch.zeros(*rows.shape, job.problem.outputs, device=job.device)
+    network.eval()
+    with mixed_precision(job.device) if job.problem.images else nullcontext():
+        for start in range(rank * size, rows.shape[1], world * size):
+            outputs[:, start : start + size] = network(
+                job.inputs.take(rows[:, start : start + size], job.device)
+            )
+    return summed_over_ranks(outputs).cpu()
+
+
+def _optimizer(network: Members, job: Job) -> torch.optim.Optimizer:
+    recipe = job.recipe
+    by_rates: dict[tuple[float, float], list[Tensor]] = {}
+    for name, parameter in network.named_parameters():
+        by_rates.setdefault(network.rates(name), []).append(parameter)
+    groups = [
+        {
+            "params": parameters,
+            "peak": recipe.learning_rate * rate,
+            "weight_decay": recipe.weight_decay * decay,
+        }
+        for (rate, decay), parameters in by_rates.items()
+    ]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=0.9)
+    if recipe.optimizer == "adam":
+        return torch.optim.Adam(groups, fused=True)
+    return torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)

@@ -1,0 +1,45 @@
+"""Networks that hold many members at once: every parameter and buffer has a leading member axis."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+Mix = Callable[[Tensor], Tensor]
+
+
+class Members(nn.Module):
+    """Maps inputs (M, B, ...) to float outputs (M, B, outputs). Members never affect one another."""
+
+    def __len__(self) -> int:
+        return len(next(self.parameters()))
+
+    def forward(self, x: Tensor, mix: Mix | None = None) -> Tensor:
+        """`mix` combines rows, at the first hidden layer where the network has one to offer."""
+        raise NotImplementedError
+
+    def rates(self, name: str) -> tuple[float, float]:
+        """Return a parameter's factors on the learning rate and on the weight decay."""
+        return 1.0, 1.0
+
+    def holding(self, tensors: dict[str, Tensor]) -> Self:
+        """Return a copy with these weights, of any number of members."""
+        copy = deepcopy(self)
+        for name, tensor in copy.state_dict(keep_vars=True).items():
+            tensor.data = tensors[name].to(tensor.device, copy=True)
+        return copy
+
+    def take(self, members: Tensor) -> Self:
+        """Return a copy with the given members, in that order."""
+        return self.holding({name: tensor[members] for name, tensor in self.state_dict().items()})
+
+    def adopt(self, source: "Members", members: Tensor) -> None:
+        """Copy the given members' weights from a network of the same shape."""
+        for mine, theirs in zip(self.state_dict().values(), source.state_dict().values(), strict=True):
+            mine[members] = theirs[members]
+
+    def move_towards(self, source: "Members", share: float) -> None:
+        for mine, theirs in zip(self.state_dict().values(), source.state_dict().values(), strict=True):
+            mine.lerp_(theirs, share) if mine.is_floating_point() and share < 1 else mine.copy_(theirs)

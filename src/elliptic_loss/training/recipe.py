@@ -1,0 +1,73 @@
+"""How long and how fast to train. Every method gets the same recipe."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The optimiser's settings, and when candidates are judged."""
+
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    # "adamw" follows the schedule below. "adam" and "sgd" keep a constant rate, as published protocols do.
+    optimizer: str = "adamw"
+    # How many times the members are scored on held-out rows; each keeps its best weights.
+    checks: int = 12
+    # After this check, only the `survivors` best candidates and the mildest one go on.
+    drop_after: int | None = None
+    survivors: int = 2
+    # The most candidates that one model blends.
+    blend: int = 3
+    # The weights that are scored and kept are a running mean over about this share of the steps so far.
+    averaging: float = 0.25
+    accumulate: int = 1
+
+    def rate_factor(self, step: int) -> float:
+        """Warm up over the first twentieth, then fall to zero along a cosine."""
+        if self.optimizer != "adamw":
+            return 1.0
+        done = (step + 1) / (self.steps + 1)
+        return min(20 * done, 1.0) * (1 + math.cos(math.pi * done)) / 2
+
+    def average_share(self, step: int) -> float:
+        """Return how far the running mean moves towards the weights. It moves every few steps only."""
+        every = 4 if self.averaging * step >= 8 else 1
+        return every / max(self.averaging * step, 1) if step % every == 0 else 0.0
+
+
+def table_folds(rows: int) -> int:
+    return 5 if rows < 10_000 else 4 if rows < 50_000 else 3
+
+
+def table_recipe(rows: int, epochs: int | None = None) -> Recipe:
+    """For members that train on `rows` rows each. Small tables get many passes, and large ones few."""
+    batch_size = min(max(rows // 2, 8), 128) if rows < 5_000 else 256 if rows < 50_000 else 512
+    steps = max(50 * rows ** (1 / 3), 6 * rows / batch_size) if epochs is None else epochs * rows / batch_size
+    return Recipe(
+        math.ceil(steps), batch_size, 8e-3, weight_decay=0.1, drop_after=4, survivors=2 if rows < 5_000 else 1
+    )
+
+
+def image_recipe(
+    rows: int, pretrained: bool, epochs: int | None = None, batch_size: int | None = None, accumulate: int = 1
+) -> Recipe:
+    """For fine-tuning on `rows` images, or for learning from nothing, which takes more and larger steps."""
+    batch_size = batch_size or min(max(rows // 4, 8), 64)
+    steps = (2 if pretrained else 30) * rows**0.5 * 64 / max(batch_size, 64)
+    steps = max(steps, 3 * rows / batch_size) if epochs is None else epochs * rows / batch_size
+    rate, decay = (5e-4, 0.01) if pretrained else (5e-3, 0.1)
+    return Recipe(
+        math.ceil(steps),
+        batch_size,
+        rate,
+        decay,
+        checks=8,
+        drop_after=3,
+        survivors=1,
+        blend=1,
+        accumulate=accumulate,
+        averaging=0.1,
+    )

@@ -1,0 +1,125 @@
+"""Training all candidates × folds together, keeping each member's best weights."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from elliptic_loss.errors import InputError, TrainingError
+from elliptic_loss.methods.base import Settings, State
+from elliptic_loss.methods.erm import ERM
+from elliptic_loss.training.checkpoint import Checkpoint
+from elliptic_loss.training.devices import borrowed_generators, seed_generators
+from elliptic_loss.training.job import Job
+from elliptic_loss.training.judge import Judge
+from elliptic_loss.training.loop import Trainer, under
+from elliptic_loss.training.members import Members
+
+_FIRST_STAGE_CHECKS = 5
+
+
+@dataclass
+class Search:
+    """The members of the `alive` candidates, candidate by candidate, each at its best check.
+
+    `losses` and `eligible` are (candidates, F + 1), with one column for each of the judge's losses.
+    """
+
+    candidates: list[Settings]
+    alive: Tensor
+    best: Members
+    losses: Tensor
+    eligible: Tensor
+
+    def tensors(self) -> dict[str, Tensor]:
+        best = {f"best/{name}": values for name, values in self.best.state_dict().items()}
+        return best | {"alive": self.alive, "losses": self.losses, "eligible": self.eligible}
+
+
+def search(job: Job, judge: Judge) -> Search:
+    """Train every candidate of the job's method on every fold."""
+    if objection := job.method.objection(job.problem):
+        raise InputError(f"The method {job.method.name} does not apply here: {objection}.")
+    recipe = job.recipe
+    checks = {-(-recipe.steps * check // recipe.checks): check for check in range(1, recipe.checks + 1)}
+    with borrowed_generators(job.device):
+        checkpoint = Checkpoint(job)
+        saved = checkpoint.read()
+        trainer, found = _begin(job) if saved is None else _resume(job, saved)
+        while trainer.step < recipe.steps:
+            trainer.advance()
+            if trainer.step in checks:
+                _check(trainer, judge, found)
+                if checks[trainer.step] == recipe.drop_after:
+                    _drop_weak(trainer, found)
+            if checkpoint.is_due(last=trainer.step == recipe.steps):
+                checkpoint.write(trainer.tensors() | found.tensors())
+            if job.watch.progress:
+                job.watch.progress(trainer.step / recipe.steps)
+    if not (found.losses.isfinite() & found.eligible).any(0).all():
+        raise TrainingError("Training diverged: no candidate gave finite outputs on the held-out rows.")
+    return found
+
+
+def _fresh(job: Job, copies: int) -> tuple[Members, State]:
+    """Candidates share each fold's first weights and batches, so only their settings set them apart."""
+    seed_generators(job.device, job.seed)
+    fold = torch.arange(job.folds).repeat(copies)
+    draw = (job.fold != fold[:, None]).float()
+    if job.weight is not None:
+        weighted = draw * job.weight
+        # With all the weight in its own fold, a member still has to draw something.
+        draw = torch.where(weighted.sum(1, keepdim=True) > 0, weighted, draw)
+    return job.network(job.folds).take(fold), {"draw": draw}
+
+
+def _begin(job: Job) -> tuple[Trainer, Search]:
+    candidates = job.method.candidates(job.problem)
+    network, state = _fresh(job, len(candidates))
+    for name in candidates[0]:
+        state[name] = torch.tensor([float(c[name]) for c in candidates]).repeat_interleave(job.folds)
+    state |= job.method.start(job.problem, state, lambda: _first_stage(job).repeat(len(candidates), 1, 1))
+    trainer = Trainer(job, network, state)
+    losses = torch.full((len(candidates), job.folds + 1), torch.inf)
+    best = deepcopy(trainer.average)
+    return trainer, Search(candidates, torch.arange(len(candidates)), best, losses, losses > 0)
+
+
+def _resume(job: Job, saved: dict[str, Tensor]) -> tuple[Trainer, Search]:
+    trainer = Trainer(job, *_fresh(job, 1))
+    trainer.restore(saved)
+    best = trainer.average.holding(under("best", saved))
+    return trainer, Search(
+        job.method.candidates(job.problem), saved["alive"], best, saved["losses"], saved["eligible"]
+    )
+
+
+def _first_stage(job: Job) -> Tensor:
+    trainer = Trainer(replace(job, method=ERM()), *_fresh(job, 1))
+    rows = torch.arange(len(job.fold)).expand(job.folds, -1)
+    wrong = []
+    for _ in range(_FIRST_STAGE_CHECKS):
+        for _ in range(max(job.recipe.steps // 25, 1)):
+            trainer.advance()
+        wrong.append(trainer.outputs(rows).argmax(-1) != job.problem.y)
+    return torch.stack(wrong, 1)
+
+
+def _check(trainer: Trainer, judge: Judge, found: Search) -> None:
+    outputs = trainer.outputs(judge.rows.repeat(len(found.alive), 1))
+    losses = torch.stack([judge(candidate) for candidate in outputs.split(len(judge.rows))])
+    earlier = found.losses[found.alive]
+    found.best.adopt(trainer.average, (losses < earlier)[:, :-1].flatten())
+    found.losses[found.alive] = torch.minimum(losses, earlier)
+
+
+def _drop_weak(trainer: Trainer, found: Search) -> None:
+    """Each of the judge's losses names its own survivors, so that no fold votes on what it will score."""
+    found.eligible[1:] = (
+        found.losses[1:].argsort(dim=0, stable=True).argsort(0) < trainer.job.recipe.survivors
+    )
+    kept = found.eligible.any(1)
+    members = kept.repeat_interleave(trainer.job.folds).nonzero()[:, 0]
+    found.alive, found.best = found.alive[kept], found.best.take(members)
+    trainer.keep(members)

@@ -1,0 +1,155 @@
+"""`elliptic fit`: from data to a model, its scores and a report."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elliptic_loss.errors import InputError
+from elliptic_loss.files import write_json
+from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.metrics.scores import Scores, score
+from elliptic_loss.models.base import Model
+from elliptic_loss.report.contents import Candidate, FitReport, Thumbnail
+from elliptic_loss.report.pages import write_fit_report
+from elliptic_loss.report.verdicts import verdict
+from elliptic_loss.training.devices import choose_device, process_group, rank_and_world
+from elliptic_loss.training.job import Watch
+from elliptic_loss.workflows.opening import open_study
+from elliptic_loss.workflows.outputs import MODEL_FILE, REPORT_FILE, check_folder, noting_warnings, versions
+from elliptic_loss.workflows.study import Observer, Request, Study, Unobserved, candidates_of
+
+_THUMBNAILS = 12
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    report: FitReport
+    scores: dict[str, Scores]
+
+
+def fit(
+    request: Request,
+    options: Mapping[str, Any],
+    out: Path,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    checkpoint_seconds: float = Watch.seconds,
+    observer: Observer | None = None,
+) -> Fitted | None:
+    """Train the model that `options` describe, and ERM beside it. Under torchrun, only rank 0 returns."""
+    observer, unfinished = observer or Unobserved(), out / "unfinished"
+    # The model is written last, so one that exists is a finished run's, or the one that --overwrite replaces.
+    interrupted = any(unfinished.glob("*.checkpoint"))
+    check_folder(out, [MODEL_FILE], overwrite or (resume and interrupted))
+    if interrupted and not (resume or overwrite):
+        raise InputError(f"{out} holds an unfinished run. Continue it with --resume, or --overwrite it.")
+    with process_group(choose_device(options.get("device", "auto"))):
+        leads = rank_and_world()[0] == 0
+        observer = observer if leads else Unobserved()
+        study = open_study(request, options, unfinished, observer)
+        model = study.model(options)
+        observer.read(study)
+        out.mkdir(parents=True, exist_ok=True)
+        for stale in () if resume else unfinished.glob("*.checkpoint"):
+            stale.unlink(missing_ok=True)
+
+        def train(model: Model) -> Model:
+            watch = Watch(
+                observer.task(model.method), unfinished / f"{model.method}.checkpoint", checkpoint_seconds
+            )
+            with noting_warnings(study.notes):
+                study.fit(model, watch)
+            return model
+
+        train(model)
+        plain = _baseline(model)
+        baseline = train(study.model({**options, "method": plain})) if plain else None
+    if not leads:
+        return None
+    fitted = _assess(study, model, baseline)
+    try:
+        write_json(out / "metrics.json", _record(request, study, fitted))
+        write_fit_report(fitted.report, out / REPORT_FILE)
+    finally:
+        model.save(out / MODEL_FILE)
+    shutil.rmtree(unfinished, ignore_errors=True)
+    return fitted
+
+
+def _baseline(model: Model) -> str | None:
+    """Aiming at the worst cell, elliptic starts evenly from the cells, so its rival does too."""
+    name = "balanced" if model.objective == "worst" else "erm"
+    return None if model.method in ("erm", name) else name
+
+
+def _assess(study: Study, model: Model, baseline: Model | None) -> Fitted:
+    answers, forecast, features = study.explained(model)
+    numbers = np.arange(1, len(features) + 1) if study.row_numbers is None else study.row_numbers
+    thumbnails = [
+        Thumbnail(png, int(numbers[row]), float(forecast.loss[row]))
+        for row in np.argsort(-forecast.loss)[:_THUMBNAILS]
+        if (png := study.thumbnail(row))
+    ]
+    report = FitReport(
+        target=study.target.name,
+        method=model.method,
+        model=study.outcome(answers),
+        baseline=None if baseline is None else study.outcome(study.answers(baseline)),
+        baseline_name="balanced ERM" if model.objective == "worst" else "ERM",
+        constant=study.constant(),
+        scored_rows=study.scored_rows,
+        metric=model.objective,
+        seen_groups=study.seen_groups,
+        row_numbers=numbers,
+        candidates=candidates_of(model),
+        features=features,
+        expected_loss=forecast.loss,
+        columns=study.columns,
+        notes=study.notes,
+        thumbnails=thumbnails,
+    )
+    outcomes = {
+        model.method: report.model,
+        report.baseline_name: report.baseline,
+        "constant": report.constant,
+    }
+    scores = {
+        name: score(outcome, report.seen_groups) for name, outcome in outcomes.items() if outcome is not None
+    }
+    return Fitted(model, report, scores)
+
+
+def _record(request: Request, study: Study, fitted: Fitted) -> dict[str, Any]:
+    model, report = fitted.model, fitted.report
+    return {
+        "verdict": verdict(report),
+        "target": study.target.name,
+        "task": study.target.task,
+        "method": model.method,
+        "objective": model.objective,
+        "sigma": model.sigma_,
+        "scores": {name: asdict(scores) for name, scores in fitted.scores.items()},
+        "candidates": [asdict(candidate) for candidate in report.candidates],
+        "columns": dict(study.columns),
+        "notes": study.notes,
+        "data": {
+            "name": request.data.name,
+            "test": request.test and request.test.name,
+            "sha256": study.digest,
+        },
+        "split": {
+            "scored": study.scored_rows,
+            "training_rows": len(study.train.y),
+            "test_rows": 0 if study.test is None else len(study.test.y),
+            "held_out_rows_by_fold": np.bincount(model._held_out.fold).tolist(),
+            "split_by": list(request.split_by),
+        },
+        "seed": model.random_state,
+        "versions": versions(),
+    }
