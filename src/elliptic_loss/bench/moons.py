@@ -56,7 +56,7 @@ class Networks(nn.Module):
 
 
 def train(method: Method, x: Tensor, y: Tensor) -> Networks:
-    """Train one network on each member's first `method.rows` rows. All methods start from the same weights."""
+    """Train a network on each member's first `method.rows` rows, from the same weights for all methods."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         networks = Networks(len(x))

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from elliptic_loss.errors import InputError
-from elliptic_loss.landscape.blends import GROWTH, ChanceOfError, Reading, SquaredError
+from elliptic_loss.landscape.blends import FAR_GROWTH, GROWTH, ChanceOfError, Reading, SquaredError
 from elliptic_loss.landscape.checks import matrix, per_row
 from elliptic_loss.landscape.clusters import MIN_ROWS, Clusters, identities
-from elliptic_loss.landscape.holdout import Rows, hold_out, regions
+from elliptic_loss.landscape.holdout import HeldOut, Rows, hold_out, regions
 from elliptic_loss.landscape.state import Scales, pack, unpack
 
 _MAX_ROWS, _MAX_NUMBERS = 30_000, 16_000_000  # Larger data are sampled: the clusters are few anyway.
@@ -100,20 +100,17 @@ class LossForecast:
         held = hold_out(rows, units if by_units else identity, rng, alike=not by_units)
         typical = float(np.median(held.distance) or held.distance.mean() or 1)
         reach = float(np.quantile(held.distance, _INSIDE, method="higher")) / typical
-        growth = 0.0
+
+        def weights(held: HeldOut) -> np.ndarray:
+            return blend.fit(Reading(held.u, held.distance / typical, own[held.rows]), losses[held.rows])
+
+        theta = weights(held)
         if not by_units:
-            # Single rows show how the loss changes close to the data; whole regions, farther out.
-            far = hold_out(rows, regions(rows, rng), rng)
-            growth = blend.fit(Reading(far.u, far.distance / typical, own[far.rows]), losses[far.rows])[
-                GROWTH
-            ]
-        theta = blend.fit(Reading(held.u, held.distance / typical, own[held.rows]), losses[held.rows], growth)
-        return cls(
-            bool(classification),
-            Clusters.of(*rows, rng),
-            scales._replace(typical=typical, reach=reach),
-            theta,
-        )
+            # Single rows show how the loss grows close to the data; whole regions, whether faster beyond.
+            growth = weights(hold_out(rows, regions(rows, rng), rng))[GROWTH]
+            theta[FAR_GROWTH] = max(0, growth - theta[GROWTH])
+        scales = scales._replace(typical=typical, reach=reach)
+        return cls(bool(classification), Clusters.of(*rows, rng), scales, theta)
 
     def predict(
         self, features: np.ndarray, predictions: np.ndarray, chosen: np.ndarray | None = None
@@ -126,7 +123,7 @@ class LossForecast:
             rows = slice(start, start + _BLOCK)
             p, own = _coordinates(y[rows], q[rows], self.scales, self.classification)
             distance[rows] = self.clusters.distance(x[rows]) / self.scales.typical
-            reading = Reading(self.clusters.landscape(x[rows], p), distance[rows], own)
+            reading = Reading(self.clusters.landscape(x[rows], p), distance[rows], own, self.scales.reach)
             loss[rows] = self.scales.unit * _blend(self.classification).expected(reading, self.theta)
         return Forecast(loss, distance, distance > self.scales.reach)
 

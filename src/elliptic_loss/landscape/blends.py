@@ -10,9 +10,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-GROWTH = 2  # The place in θ of the weight on distance.
+GROWTH, FAR_GROWTH = 2, 3  # The places in θ of the weights on distance.
 _MAX_GROWTH = 2.0  # A model that extrapolates along a line has a squared error of order distance².
-_RIDGE = 5.0
+_RIDGE = 25.0
 _CLEAR = 3.0  # Standard errors by which a blend must beat the classifier's own probability.
 _MIN_HELD_OUT = 40
 
@@ -23,17 +23,19 @@ class Reading(NamedTuple):
     u: np.ndarray  # (N, V), the landscape of the values that the blend has it carry.
     distance: np.ndarray  # (N,), where 1 is typical.
     own: np.ndarray  # (N, K) standardised predictions, or (N, 1) of 1 − p(chosen class).
+    reach: float = np.inf  # The distance r beyond which a row is outside the data.
 
-
-def remoteness(distance: np.ndarray) -> np.ndarray:
-    """Return g(d) = ½·log((1 + d²) / 2), which is 0 at d = 1, levels off below, and grows as log d."""
-    return np.log(np.hypot(1, distance) / np.sqrt(2))
+    def remoteness(self) -> np.ndarray:
+        """Return g = ½·log((1 + d²) / 2), which levels off below d = 1, and h, its excess over g(r)."""
+        g, edge = (np.log(np.hypot(1, d) / np.sqrt(2)) for d in (self.distance, self.reach))
+        return np.column_stack([g, (g - edge).clip(0)])
 
 
 class SquaredError:
-    """log E[ℓ] = θ₀ + θ₁·log u² + θ₂·g(d) + θ₃·t + θ₄·|t|, where u carries √ℓ and t is the prediction.
+    """log E[ℓ] = θ₀ + θ₁·log u² + θ₂·g + θ₃·h + θ₄·t + θ₅·|t|, where u carries √ℓ and t is the prediction.
 
-    Losses are in units of their mean. Their roots are carried because one wild row rules a mean of squares.
+    Losses are in units of their mean. The landscape and the fit take their roots, because one wild row rules
+    a mean of squares; θ₀ then restores the mean.
     """
 
     @staticmethod
@@ -43,38 +45,38 @@ class SquaredError:
     @staticmethod
     def plain(outputs: int) -> np.ndarray:
         """Return the θ that gives the mean loss everywhere."""
-        return np.zeros(3 + 2 * outputs)
+        return np.zeros(4 + 2 * outputs)
 
     @staticmethod
     def signals(reading: Reading) -> np.ndarray:
         t, u = reading.own.clip(-3, 3), reading.u[:, 0]
-        return np.column_stack(
-            [np.ones_like(u), 2 * np.log(u + 0.05), remoteness(reading.distance), t, abs(t)]
-        )
+        return np.column_stack([np.ones_like(u), 2 * np.log(u + 0.05), reading.remoteness(), t, abs(t)])
 
     def expected(self, reading: Reading, theta: np.ndarray) -> np.ndarray:
         return np.exp((self.signals(reading) * theta).sum(1).clip(max=300))
 
-    def fit(self, reading: Reading, losses: np.ndarray, least_growth: float = 0.0) -> np.ndarray:
+    def fit(self, reading: Reading, losses: np.ndarray) -> np.ndarray:
         theta = self.plain(reading.own.shape[1])
         if len(losses) < _MIN_HELD_OUT or not losses.any():
             return theta
 
-        def tweedie(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            # Power 1.5: Poisson's deviance follows the few largest losses, and Gamma's has no room for zeros.
-            root = np.exp(eta.clip(-100, 100) / 2)
-            return 2 * (root + losses / root), root - losses / root
+        errors = np.sqrt(losses)
 
-        bounds = [(-np.inf, np.inf), (0, 1.5), (least_growth, _MAX_GROWTH)] + [(-2.0, 2.0)] * (len(theta) - 3)
+        def tweedie(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            # The deviance of power 1.5 for errors of mean exp(η / 2). Gamma's has no room for zeros.
+            root = np.exp(eta.clip(-100, 100) / 4)
+            return 8 * (root + errors / root), 2 * (root - errors / root)
+
+        bounds = [(-np.inf, np.inf), (0, 1.5), (0, _MAX_GROWTH), (0, 0)] + [(-2.0, 2.0)] * (len(theta) - 4)
         theta = _minimise(tweedie, self.signals(reading), theta, bounds)
         theta[0] += np.log(losses.sum() / self.expected(reading, theta).sum())
         return theta
 
 
 class ChanceOfError:
-    """logit E[ℓ] = θ₀ + θ₁·logit q + θ₂·g(d) + θ₃·(logit u_ℓ − logit u_q), where q = 1 − p(chosen class).
+    """logit E[ℓ] = θ₀ + θ₁·logit q + θ₂·g + θ₃·h + θ₄·(logit u_ℓ − logit u_q).
 
-    The last term is how much more often the classifier erred nearby than it expected to.
+    q is 1 − p(chosen class). The last term is how much more often it erred nearby than q expected.
     """
 
     @staticmethod
@@ -84,22 +86,20 @@ class ChanceOfError:
     @staticmethod
     def plain(outputs: int) -> np.ndarray:
         """Return the θ that gives q itself."""
-        return np.array([0.0, 1.0, 0.0, 0.0])
+        return np.array([0.0, 1.0, 0.0, 0.0, 0.0])
 
     @staticmethod
     def signals(reading: Reading) -> np.ndarray:
         q, (erred, doubted) = reading.own[:, 0], _log_odds(reading.u, 0.05).T
-        return np.column_stack(
-            [np.ones_like(q), _log_odds(q, 1e-4), remoteness(reading.distance), erred - doubted]
-        )
+        return np.column_stack([np.ones_like(q), _log_odds(q, 1e-4), reading.remoteness(), erred - doubted])
 
     def expected(self, reading: Reading, theta: np.ndarray) -> np.ndarray:
         if np.array_equal(theta, self.plain(1)):
             return reading.own[:, 0]
         return expit((self.signals(reading) * theta).sum(1))
 
-    def fit(self, reading: Reading, losses: np.ndarray, least_growth: float = 0.0) -> np.ndarray:
-        """Start from q, and admit a recalibration, the landscape and the distance where each is clearly better."""
+    def fit(self, reading: Reading, losses: np.ndarray) -> np.ndarray:
+        """Start from q, and admit a recalibration, the landscape and the distance if clearly better."""
         theta, signals = self.plain(1), self.signals(reading)
         if len(losses) < _MIN_HELD_OUT:
             return theta
@@ -107,9 +107,8 @@ class ChanceOfError:
         def log_loss(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return np.logaddexp(0, eta) - losses * eta, expit(eta) - losses
 
-        theta[GROWTH] = least_growth
-        bounds = {0: (-np.inf, np.inf), 1: (0.05, 5.0), GROWTH: (least_growth, least_growth), 3: (0.0, 0.0)}
-        for freed in {}, {3: (0.0, 2.0)}, {GROWTH: (least_growth, _MAX_GROWTH)}:
+        bounds = dict(enumerate([(-np.inf, np.inf), (0.05, 5.0), (0.0, 0.0), (0.0, 0.0), (0.0, 0.0)]))
+        for freed in {}, {4: (0.0, 2.0)}, {GROWTH: (0.0, _MAX_GROWTH)}:
             candidate = _minimise(log_loss, signals, theta, list((bounds | freed).values()))
             gain = log_loss(signals @ theta)[0] - log_loss(signals @ candidate)[0]
             if gain.mean() > _CLEAR * gain.std() / np.sqrt(len(gain)):

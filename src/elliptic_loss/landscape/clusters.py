@@ -9,12 +9,12 @@ from scipy import sparse
 
 from elliptic_loss.landscape.graph import transition
 from elliptic_loss.landscape.neighbors import Neighbors
+from elliptic_loss.landscape.partition import bisect, sketch, tighten
 
 MIN_ROWS = 10
 MAX_CLUSTERS = 512
 MAX_NUMBERS = 500_000
 NEIGHBORS = 8
-_SKETCH = 32
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Clusters:
         if len(first) < MIN_ROWS:
             return cls(np.zeros_like(x[:1]), np.zeros_like(p[:1]), values.mean(0, keepdims=True))
         count = max(1, min(len(first) // MIN_ROWS, MAX_CLUSTERS, MAX_NUMBERS // (x.shape[1] + p.shape[1])))
-        labels = bisect(np.hstack([sketch(x, rng), sketch(p, rng)])[first], count, rng)
+        z = np.hstack([sketch(x, rng), sketch(p, rng)])[first]
+        labels = tighten(z, bisect(z, count, rng))
         place = _averaging(labels, first, len(x))
         return cls(place @ x, place @ p, _averaging(labels[copy_of], np.arange(len(x)), len(x)) @ values)
 
@@ -54,7 +55,9 @@ class Clusters:
     def landscape(self, x: np.ndarray, p: np.ndarray) -> np.ndarray:
         """Return the graph landscape of the values, in the space of features and predictions."""
         distance, j = self._by_both.query(np.hstack([x, p]), NEIGHBORS)
-        return (transition(distance, np.ones_like(distance))[..., None] * self.values[j]).sum(1)
+        # Steps go as 1 / distance⁴: each cluster is a mean already, and 1 / distance would blur them again.
+        step = transition(distance**4, np.ones_like(distance))
+        return (step[..., None] * self.values[j]).sum(1)
 
     @cached_property
     def _by_features(self) -> Neighbors:
@@ -83,40 +86,3 @@ def identities(x: np.ndarray) -> np.ndarray:
     blocks = np.array_split(x, 1 + x.size // 2**16)
     hashes = [(block + 0).view(np.uint32) @ key for block in blocks]  # Adding zero turns −0 into 0.
     return np.unique(np.concatenate(hashes), return_inverse=True)[1]
-
-
-def sketch(z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Project wide rows at random onto a few columns, which roughly keeps their distances."""
-    if z.shape[1] <= 2 * _SKETCH:
-        return z
-    return z @ (rng.standard_normal((z.shape[1], _SKETCH), dtype=np.float32) / _SKETCH**0.5)
-
-
-def bisect(z: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """Label the rows with `clusters` labels, by cutting each part across its widest direction.
-
-    k-means would leave an outlier alone in its cluster; here each gets at least ⌊N / clusters⌋ rows.
-
-    >>> labels = bisect(np.arange(35.0)[:, None], 3, np.random.default_rng(0))
-    >>> np.bincount(labels)
-    array([11, 12, 12])
-    """
-    edges = np.arange(clusters + 1) * len(z) // clusters
-    labels = np.empty(len(z), dtype=np.intp)
-    parts = [(np.arange(len(z)), 0, clusters)]
-    while parts:
-        rows, first, last = parts.pop()
-        if last - first == 1:
-            labels[rows] = first
-            continue
-        part = z[rows]
-        part -= part.mean(0)
-        part /= np.abs(part).max() or 1
-        along = part @ rng.standard_normal(z.shape[1], dtype=np.float32)
-        for _ in range(3):  # Power iteration, towards the first principal axis.
-            along = part @ (along @ part)
-        middle = (first + last) // 2
-        cut = edges[middle] - edges[first]
-        rows = rows[np.argpartition(along, cut)]
-        parts += [(rows[:cut], first, middle), (rows[cut:], middle, last)]
-    return labels

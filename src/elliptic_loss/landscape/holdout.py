@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elliptic_loss.landscape.clusters import Clusters, bisect, sketch
+from elliptic_loss.landscape.clusters import Clusters
+from elliptic_loss.landscape.partition import bisect, sketch
 
 FOLDS = 4
 _REGIONS = 16
