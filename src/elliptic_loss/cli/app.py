@@ -235,6 +235,42 @@ def audit(
     display.say(*result.summary(), f"Wrote audit.json, report.html and the tables of rows in {out}")
 
 
+@app.command()
+def bench(
+    name: Annotated[
+        str, Argument(help="peers, speed, moons, or one of the paper's experiments, such as crime.")
+    ],
+    out: Out,
+    data: Annotated[Path, Option(metavar="DIR", help="The public data. What it lacks is downloaded.")] = Path(
+        "data"
+    ),
+    seeds: Annotated[int | None, Option(min=1, help="The protocol's number by default.")] = None,
+    methods: Annotated[
+        str | None, Option(metavar="A,B,C", help="Only these of the protocol's methods.")
+    ] = None,
+    task: Annotated[list[str] | None, Option(metavar="NAME", help="Only this task of the protocol.")] = None,
+    reduced: Annotated[bool, Option("--reduced", help="A smaller form that a CPU can run.")] = False,
+    development: Annotated[bool, Option("--development", help="Score a split of the training rows.")] = False,
+) -> None:
+    """Run a benchmark, and print our figures beside the published ones. Run it again to continue."""
+    from elliptic_loss.bench.running import bench
+    from elliptic_loss.cli import display
+
+    names = () if methods is None else methods.split(",")
+    done = bench(
+        name,
+        data,
+        out,
+        seeds=seeds,
+        methods=names,
+        tasks=task or (),
+        reduced=reduced,
+        development=development,
+        say=display.say,
+    )
+    display.show_benchmark(done)
+
+
 def main() -> None:
     try:
         app(prog_name="elliptic")

@@ -14,6 +14,7 @@ from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.report.wording import Scale, number, percent, settings_text, shortened
 
 if TYPE_CHECKING:
+    from elliptic_loss.bench.running import Benched
     from elliptic_loss.workflows.compare import Compared
     from elliptic_loss.workflows.fit import Fitted
     from elliptic_loss.workflows.study import Study
@@ -24,7 +25,7 @@ _MOST_CELLS = 12
 def _console() -> Console:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
-        console.width = 160
+        console.width = 220
     return console
 
 
@@ -82,11 +83,10 @@ class Terminal:
 def show_fit(fitted: "Fitted") -> None:
     report, scores = fitted.report, list(fitted.scores.values())
     average, worst = Scale.of("average", report.model), Scale.of("worst", report.model)
-    say(
-        "",
-        f"Chosen on held-out rows: {' + '.join(settings_text(c.settings) for c in report.candidates if c.weight)}.",
+    chosen = " + ".join(
+        settings_text(candidate.settings) for candidate in report.candidates if candidate.weight
     )
-    say(report.scored_rows)
+    say("", f"Chosen on held-out rows: {chosen}.", report.scored_rows)
     rows = [[f"{average.title} (rows count equally)", *(average.value(s.average) for s in scores)]]
     if len(scores[0].cells) > 1:
         rows.append([worst.title, *(worst.value(s.worst) for s in scores)])
@@ -146,4 +146,19 @@ def show_comparison(compared: "Compared") -> None:
     say(
         *(f"{row.method} {row.status}: {row.problem}" for row in compared.rows if row.problem),
         verdict(report),
+    )
+
+
+def show_benchmark(done: "Benched") -> None:
+    for task, rows in done.table.groupby("task", sort=False):
+        rows = rows.drop(columns="task").loc[:, lambda table: (table != "").any()]
+        say("", str(task))
+        show_table(list(rows.columns), rows.to_numpy().tolist())
+    if done.summary:
+        show_table(["elliptic's", "geometric mean over the tasks"], done.summary.items())
+    if published := done.protocol.get("published"):
+        show_table(["published", ""], published.items())
+    say(
+        *filter(None, [done.protocol.get("remark")]),
+        f"Mean ± standard deviation over seeds, on {done.hardware}.",
     )

@@ -36,15 +36,15 @@ ImageColumn = Annotated[str | None, _image("The column of image paths.", metavar
 def expanding(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of each dataclass parameter as flags, and hand the command the dataclass."""
     signature = inspect.signature(command)
-    sets = {name: p.annotation for name, p in signature.parameters.items() if is_dataclass(p.annotation)}
+    sets: dict[str, Any] = {name: p.annotation for name, p in signature.parameters.items() if is_dataclass(p.annotation)}
     flat = [p for name, p in signature.parameters.items() if name not in sets]
-    flat += [p for kind in sets.values() for p in inspect.signature(kind).parameters.values()]  # type: ignore[arg-type]
+    flat += [p for kind in sets.values() for p in inspect.signature(kind).parameters.values()]
 
     @wraps(command)
     def run(**given: Any) -> None:
         built = {
             name: kind(**{f.name: given.pop(f.name) for f in fields(kind)}) for name, kind in sets.items()
-        }  # type: ignore[operator]
+        }
         command(**given, **built)
 
     run.__signature__ = signature.replace(parameters=[p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]

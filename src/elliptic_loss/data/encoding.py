@@ -99,9 +99,10 @@ def _numbers(index: int, column: pd.Series) -> list[Number]:
         return []
     views = [(0.0, 0.0)]
     if is_datetime64_any_dtype(column):
+        # A cycle seen only once cannot be told from a trend.
         span = np.ptp(_values(column))
         views += [
-            (period, phase) for period in _CYCLES_IN_DAYS if span > 0.9 * period for phase in (0.0, 0.25)
+            (period, phase) for period in _CYCLES_IN_DAYS if span >= 2 * period for phase in (0.0, 0.25)
         ]
     numbers = []
     for period, phase in views:

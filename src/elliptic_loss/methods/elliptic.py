@@ -14,7 +14,7 @@ from elliptic_loss.methods.erm import balanced_draw
 NO_BRIDGE: Settings = {"sigma": 0.0, "prob": 0.0}
 # (σ, the share of rows that are bridged). The mildest leaves half of them as they are.
 TABLE_BRIDGES = ((0.2, 0.5), (0.6, 1.0), (1.5, 1.0), (3.0, 1.0))
-IMAGE_BRIDGES = ((0.5, 0.5), (2.5, 1.0))
+IMAGE_BRIDGES = ((0.5, 0.5), (2.0, 1.0))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Elliptic + IW: bridges, weighted towards high loss."""
 
+from itertools import cycle
+
 from elliptic_loss.methods.base import Problem, Settings
 from elliptic_loss.methods.elliptic import Elliptic
 
-DRIFTS = (0.1, 0.5)
+DRIFTS = (0.3, 3.0)
 
 
 class EllipticIW(Elliptic):
@@ -17,4 +19,8 @@ class EllipticIW(Elliptic):
             return plain
         if self.sigma is not None:
             return [plain[0] | {"drift": drift} for drift in DRIFTS]
-        return [settings | {"drift": DRIFTS[index % 2]} for index, settings in enumerate(plain)]
+        unbridged, *bridged = plain
+        return [
+            unbridged | {"drift": 0.0},
+            *(s | {"drift": drift} for s, drift in zip(bridged, cycle(DRIFTS))),
+        ]

@@ -66,7 +66,8 @@ def paired_difference(a: Sequence[Outcome], b: Sequence[Outcome], metric: str) -
     high = estimate + _with_seeds(_reach(first, second, margin), first, second)
     if first.is_share:
         low, high = max(low, -1.0), min(high, 1.0)
-    if low <= 0 <= high:
+    # Two runs of one model differ by rounding, which can be consistent and still mean nothing.
+    if low <= 0 <= high or abs(estimate) < 1e-3 * abs(second.estimate):
         return Difference(estimate, low, high, "no clear difference")
     gained = (estimate > 0) == METRICS[metric].higher_is_better
     return Difference(estimate, low, high, "better" if gained else "worse")

@@ -16,7 +16,7 @@ from elliptic_loss.landscape.anticipation import Forecast, LossForecast
 from elliptic_loss.models.labels import Labels
 from elliptic_loss.models.options import Options
 from elliptic_loss.models.parameters import parameters_to_json
-from elliptic_loss.models.predictor import Explained, HeldOut, Predictor, fit_forecast
+from elliptic_loss.models.predictor import Explained, HeldOut, Outputs, Predictor, fit_forecast
 from elliptic_loss.training.archive import write_archive
 from elliptic_loss.training.ensemble import Trial
 from elliptic_loss.training.loop import under
@@ -26,8 +26,7 @@ from elliptic_loss.training.readout import Answers, Readout
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Model(Options):
-    def _outputs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return the members' mean output, and the features that the forecast works in."""
+    def _outputs(self, X: Any) -> Outputs:
         raise NotImplementedError
 
     def _inputs_to_file(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -50,7 +49,7 @@ class Model(Options):
     def _finish(self, labels: Labels, predictor: Predictor, held_out: HeldOut) -> None:
         self._predictor, self._flat = predictor, labels.y.ndim == 1
         self._held_out = held_out._replace(answers=self._decided(held_out.answers))
-        vars(self).pop("classes_", None)
+        self.__dict__.pop("classes_", None)
         if labels.classes is not None:
             self.classes_ = labels.classes
 
@@ -69,18 +68,18 @@ class Model(Options):
             return answers
         return Answers(answers.values, (answers.values[:, 1] >= threshold).astype(np.int64))
 
-    def _answer(self, X: Any) -> tuple[Answers, np.ndarray]:
+    def _answer(self, X: Any) -> tuple[Answers, Outputs]:
         check_is_fitted(self)
-        outputs, features = self._outputs(X)
-        return self._decided(self._predictor.readout(outputs)), features
+        outputs = self._outputs(X)
+        return self._decided(self._predictor.readout(outputs.mean)), outputs
 
     def _explain(self, X: Any) -> Explained:
-        answers, features = self._answer(X)
-        return Explained(answers, self._predictor.forecast.predict(features, *answers), features)
+        answers, outputs = self._answer(X)
+        return Explained(answers, self._predictor.anticipate(outputs, answers), outputs.features)
 
     def _explain_held_out(self, X: Any, labels: Labels) -> Explained:
         """Explain the training rows. Each half of the folds gets its forecast from the other half."""
-        (rows, fold, answers), features = self._held_out, self._answer(X)[1]
+        (rows, fold, answers), features = self._held_out, self._outputs(X).features
         odd = fold % 2 == 1
         parts = [
             fit_forecast(labels, rows[~half], features[~half], answers.take(~half), seed=0).predict(
@@ -142,6 +141,7 @@ class Model(Options):
             "classes": None if classes is None else classes.tolist(),
             "flat": self._flat,
             "readout": plain(predictor.readout),
+            "usual_variance": predictor.usual_variance,
             "trials": [plain(trial) for trial in predictor.trials],
         }
         tensors |= {f"network/{name}": t for name, t in predictor.network.state_dict().items()}
@@ -154,6 +154,7 @@ class Model(Options):
             restore(Readout, description["readout"]),
             LossForecast.from_arrays({name: t.numpy() for name, t in under("forecast", tensors).items()}),
             tuple(Trial(**trial) for trial in description["trials"]),
+            check_number("usual_variance", description["usual_variance"]),
         )
         self._flat = bool(description["flat"])
         if (classes := description["classes"]) is not None:

@@ -17,7 +17,7 @@ from elliptic_loss.errors import InputError, check_choice, check_count
 from elliptic_loss.methods.base import Problem
 from elliptic_loss.models.base import Model
 from elliptic_loss.models.labels import Labels
-from elliptic_loss.models.predictor import learn, learn_from_features, table_outputs
+from elliptic_loss.models.predictor import Outputs, learn, learn_from_features, table_outputs
 from elliptic_loss.training.backbones import SMALL_CNN, Backbone
 from elliptic_loss.training.devices import choose_device
 from elliptic_loss.training.ensemble import Ensemble
@@ -26,7 +26,7 @@ from elliptic_loss.training.job import Watch
 from elliptic_loss.training.loop import under
 from elliptic_loss.training.members import Members
 from elliptic_loss.training.mlp import MLP
-from elliptic_loss.training.recipe import image_recipe
+from elliptic_loss.training.recipe import Recipe, image_recipe
 from elliptic_loss.training.vision import ImageInputs, ImageNetwork, image_features
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"
@@ -136,14 +136,8 @@ class EllipticImageModel(Model):
         self._backbone, self._body, seed = backbone, None, self._seed()
         part = labels.folds(pd.factorize(pictures.digests())[0], self._folds() or _PARTS, seed)
         fold = np.where(part == 0, 0, -1)
-        batch_size = (
-            None if self.batch_size == "auto" else check_count("batch_size", self.batch_size, least=2)
-        )
-        pretrained, accumulate = (
-            self.pretrained and backbone.name != SMALL_CNN,
-            check_count("accumulate", self.accumulate),
-        )
-        recipe = image_recipe(int((fold != 0).sum()), pretrained, self._epochs(), batch_size, accumulate)
+        pretrained = self.pretrained and backbone.name != SMALL_CNN
+        recipe = self._recipe(int((fold != 0).sum()), pretrained)
 
         def network(problem: Problem, members: int) -> Members:
             return ImageNetwork.of(backbone, problem.outputs, members, pretrained)
@@ -154,6 +148,14 @@ class EllipticImageModel(Model):
         # A shift changes no class, but it may well change a value such as a position.
         inputs = ImageInputs(pictures, backbone, shift=labels.classes is not None, flip=self.flip)
         self._finish(labels, *learn(self, labels, inputs, fold, network, recipe, features, seed, watch))
+
+    def _recipe(self, rows: int, pretrained: bool) -> Recipe:
+        batch_size = (
+            None if self.batch_size == "auto" else check_count("batch_size", self.batch_size, least=2)
+        )
+        return image_recipe(
+            rows, pretrained, self._epochs(), batch_size, check_count("accumulate", self.accumulate)
+        )
 
     def _standardise(self, features: np.ndarray) -> np.ndarray:
         self._encoder = Encoder.fit(pd.DataFrame(features, copy=False))
@@ -171,13 +173,14 @@ class EllipticImageModel(Model):
         finally:
             module.cpu()
 
-    def _outputs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _outputs(self, X: Any) -> Outputs:
         network = self._predictor.network
         raw = X.features if isinstance(X, Embedded) else self._features(network, Pictures.of(X))
         features = self._encoder.transform(pd.DataFrame(raw, copy=False))
         if not isinstance(network, ImageNetwork):
-            return table_outputs(network, features), features
-        return network.head(torch.from_numpy(raw)[None])[0].detach().double().numpy(), features
+            return table_outputs(network, features)
+        outputs = network.head(torch.from_numpy(raw)[None])[0].detach().double().numpy()
+        return Outputs(outputs, np.zeros(len(raw)), features)
 
     def _inputs_to_file(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         frozen = {} if self._body is None else self._body.state_dict()

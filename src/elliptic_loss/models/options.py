@@ -47,6 +47,8 @@ class Options(BaseEstimator):
     random_state: Any = None
 
     def _method(self) -> Method:
+        if isinstance(self.method, Method):  # The benchmarks' variants, which have no name.
+            return self.method
         sigma = None if self.sigma == "auto" else check_number("sigma", self.sigma)
         drift = None if self.drift == "auto" else check_number("drift", self.drift)
         pairing = None if self.pairing == "auto" else check_choice("pairing", self.pairing, PAIRINGS)

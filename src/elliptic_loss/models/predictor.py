@@ -21,12 +21,30 @@ from elliptic_loss.training.readout import Answers, Readout
 from elliptic_loss.training.recipe import Recipe, table_folds, table_recipe
 
 
+class Outputs(NamedTuple):
+    """The members' mean output and their variance about it, and the features that the forecast works in."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    features: np.ndarray
+
+
 @dataclass(frozen=True)
 class Predictor:
+    """`usual_variance` is the members' on the training rows, or 0 where the forecast does without it."""
+
     network: Members
     readout: Readout
     forecast: LossForecast
     trials: tuple[Trial, ...]
+    usual_variance: float = 0.0
+
+    def anticipate(self, outputs: Outputs, answers: Answers) -> Forecast:
+        """Summaries of ten rows miss what changes from row to row, so disagreement tilts them a little."""
+        forecast = self.forecast.predict(outputs.features, *answers)
+        if not self.usual_variance:
+            return forecast
+        return forecast._replace(loss=forecast.loss * (0.1 + outputs.variance / self.usual_variance) ** 0.2)
 
 
 class HeldOut(NamedTuple):
@@ -84,14 +102,13 @@ def fit_forecast(
     """Fit to the held-out answers for `rows`. A row of no weight is as good as absent, whatever its label."""
     if labels.weight is not None and (counted := labels.weight[rows] > 0).any():
         rows, features, answers = rows[counted], features[counted], answers.take(counted)
-    units = labels.groups if labels.units is None else labels.units
     return LossForecast.fit(
         features,
         answers.values,
         labels.losses(rows, *answers),
         classification=labels.classes is not None,
         chosen=answers.chosen,
-        units=None if units is None else units[rows],
+        units=None if labels.units is None else labels.units[rows],
         seed=seed,
     )
 
@@ -111,12 +128,21 @@ def learn_from_features(
         return features if len(ensemble.rows) == len(features) else features[ensemble.rows]
 
     recipe = table_recipe(int((fold != 0).sum()), options._epochs())
-    return learn(options, labels, TableInputs(x), fold, network, recipe, held_out_features, seed, watch)
+    predictor, held_out = learn(
+        options, labels, TableInputs(x), fold, network, recipe, held_out_features, seed, watch
+    )
+    if labels.classes is None:
+        variance = table_outputs(predictor.network, features[:: len(features) // 2000 + 1]).variance
+        predictor = replace(predictor, usual_variance=float(variance.mean()))
+    return predictor, held_out
 
 
 @torch.no_grad()
-def table_outputs(network: Members, features: np.ndarray) -> np.ndarray:
-    """Return the members' mean output, computed in float64 so that a row's batch cannot show."""
-    exact = deepcopy(network).double().eval()
-    parts = torch.from_numpy(features).split(512)
-    return torch.cat([exact(x.double().expand(len(exact), -1, -1)).mean(0) for x in parts]).numpy()
+def table_outputs(network: Members, features: np.ndarray) -> Outputs:
+    """Compute in float64, so that a row's batch cannot show in its answer."""
+    exact, means, variances = deepcopy(network).double().eval(), [], []
+    for x in torch.from_numpy(features).split(256):
+        outputs = exact(x.double().expand(len(exact), -1, -1))
+        means.append(outputs.mean(0))
+        variances.append((outputs - means[-1]).square().mean((0, 2)))
+    return Outputs(torch.cat(means).numpy(), torch.cat(variances).numpy(), features)

@@ -20,8 +20,8 @@ from elliptic_loss.data.tables.targets import read_keys
 from elliptic_loss.errors import InputError
 from elliptic_loss.models.base import Model
 from elliptic_loss.models.labels import Labels
+from elliptic_loss.models.predictor import Outputs, learn_from_features, table_outputs
 from elliptic_loss.training.job import Watch
-from elliptic_loss.models.predictor import learn_from_features, table_outputs
 from elliptic_loss.training.loop import under
 from elliptic_loss.training.members import Members
 from elliptic_loss.training.mlp import MLP
@@ -89,7 +89,7 @@ class TableModel(Model):
     def _adopt_reading(self, schema: Schema, encoder: Encoder, profile: Profile, named: bool) -> None:
         self._schema, self._encoder, self._profile = schema, encoder, profile
         self.n_features_in_ = len(schema.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if named:
             self.feature_names_in_ = np.array([column.name for column in schema.columns], dtype=object)
 
@@ -123,9 +123,8 @@ class TableModel(Model):
             frame = frame.set_axis([column.name for column in self._schema.columns], axis=1)
         return self._schema.read(frame, self._hints())
 
-    def _outputs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        features = self._encoder.transform(self._typed(X))
-        return table_outputs(self._predictor.network, features), features
+    def _outputs(self, X: Any) -> Outputs:
+        return table_outputs(self._predictor.network, self._encoder.transform(self._typed(X)))
 
     @property
     def columns_(self) -> dict[str, str]:

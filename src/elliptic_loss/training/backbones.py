@@ -1,7 +1,7 @@
 """Networks that turn an image into a vector of features: our small CNN, or any of timm's."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,14 +11,14 @@ from elliptic_loss.errors import InputError, check_count, require
 from elliptic_loss.limits import MAX_IMAGE_SIZE
 
 SMALL_CNN = "small-cnn"
-_WIDTHS = (24, 48, 96, 128)
+_WIDTHS = (24, 48, 96, 96)
 
 
 def _small_cnn() -> nn.Module:
     layers: list[nn.Module] = []
     for depth, (inputs, outputs) in enumerate(zip((3, *_WIDTHS), _WIDTHS, strict=False)):
         # Strides cost a quarter of what pooling after a full-size layer would.
-        stride = 2 if depth in (1, 3) else 1
+        stride = 2 if depth in (1, 2) else 1
         layers += [
             nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
             nn.BatchNorm2d(outputs),
@@ -54,7 +54,7 @@ class Backbone:
     @classmethod
     def of_timm(cls, name: str, size: int | None) -> Self:
         with torch.device("meta"):
-            config = _timm_model(name, pretrained=False).pretrained_cfg
+            config: Any = _timm_model(name, pretrained=False).pretrained_cfg
         native = config["input_size"][-1]
         if config.get("fixed_input_size") and size not in (None, native):
             raise InputError(f"{name} takes images of {native} pixels only, but size is {size}.")

@@ -30,11 +30,11 @@ class Checkpoint:
         run = {
             "data": digest.hexdigest(),
             "seed": job.seed,
-            "method": [job.method.name, vars(job.method), job.method.candidates(job.problem)],
+            "method": [job.method, job.method.candidates(job.problem)],
             "objective": [job.problem.worst, job.problem.groups is not None],
             "recipe": asdict(job.recipe),
         }
-        return json.loads(json.dumps(run))
+        return json.loads(json.dumps(run, default=lambda method: [method.name, vars(method)]))
 
     def read(self) -> dict[str, Tensor] | None:
         if self._path is None or not self._path.exists():

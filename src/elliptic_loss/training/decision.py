@@ -12,7 +12,7 @@ _MOST_OUTPUTS = 400_000
 def worst_cell_offsets(proba: np.ndarray, y: np.ndarray, cells: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Move the offsets until every class's worst cell errs alike.
 
-    Errors are softened near the boundary, and a small cell's is pulled towards the mean, so that a
+    Errors are softened near the boundary, and a tiny cell is filled up with average rows, so that a
     few rows cannot drag the rule.
     """
     classes = proba.shape[1]
@@ -22,6 +22,7 @@ def worst_cell_offsets(proba: np.ndarray, y: np.ndarray, cells: np.ndarray, weig
     scores, y, weight = np.log(proba[some].T, order="C"), y[some], weight[some]
     _, first, cells = np.unique(cells[some], return_index=True, return_inverse=True)
     truth, sizes = (y, np.arange(len(y))), np.bincount(cells, weight)
+    lacking = (TINY_CELL - sizes).clip(0)
     present = np.bincount(y, minlength=classes) > 0
     spread = max(float((scores - scores.mean(0)).std(1).mean()), 1e-6)
 
@@ -31,7 +32,7 @@ def worst_cell_offsets(proba: np.ndarray, y: np.ndarray, cells: np.ndarray, weig
         rivals = scores + offsets[:, None]
         own, rivals[truth] = rivals[truth], -np.inf
         wrong = weight * expit((rivals.max(0) - own) / (0.1 * spread))
-        errors = (np.bincount(cells, wrong) + TINY_CELL * wrong.mean()) / (sizes + TINY_CELL)
+        errors = (np.bincount(cells, wrong) + lacking * wrong.mean()) / (sizes + lacking)
         if errors.max() < best[0]:
             best = errors.max(), offsets
         by_class = np.zeros(classes)

@@ -53,8 +53,8 @@ def fit_ensemble(job: Job, reader: Reader) -> Ensemble:
     fold = job.fold.numpy()
     rows = np.flatnonzero(fold >= 0)
     answers, order = [], []
-    for f, members in enumerate(fold_blends):
-        blended, own = outputs[members].mean(0).double().numpy(), np.flatnonzero(fold == f)
+    for f, chosen in enumerate(fold_blends):
+        blended, own = outputs[chosen].mean(0).double().numpy(), np.flatnonzero(fold == f)
         others = np.setdiff1d(rows, own) if job.folds > 1 else own
         answers.append(reader(blended[others], others)(blended[own]))
         order.append(own)

@@ -57,7 +57,9 @@ class Judge:
         mean = totals.sum(-1, keepdim=True) / sizes.sum(-1, keepdim=True).clamp_min(1e-30)
         if not self._problem.worst:
             return mean[..., 0].amin(0).float()
-        cells = (totals + TINY_CELL * mean) / (sizes + TINY_CELL)
+        # A tiny cell is filled up with average rows, so that its luck cannot choose the model.
+        lacking = (TINY_CELL - sizes).clamp_min(0)
+        cells = (totals + lacking * mean) / (sizes + lacking)
         # The mean over cells steadies the choice between candidates whose worst cells are alike.
         return ((cells.amax(-1) + cells.mean(-1)) / 2).amin(0).float()
 

@@ -25,7 +25,6 @@ class Trainer:
         problem, device = job.problem, job.device
         groups = None if problem.groups is None else problem.groups.to(device)
         self._problem = replace(problem, y=problem.y.to(device), groups=groups)
-        self._epoch_rows = int((job.fold != 0).sum())
         self._rank, self._world = rank_and_world()
         self._adopt(network, deepcopy(network), state)
 
@@ -34,6 +33,7 @@ class Trainer:
         self.state = {name: values.to(self.job.device) for name, values in state.items()}
         self._forward = DistributedDataParallel(self.network) if self._world > 1 else self.network
         self._optimizer = _optimizer(self.network, self.job)
+        self._epoch_rows = int((state["draw"] > 0).sum(1).max())
         self._order: tuple[int, Tensor] | None = None
 
     def advance(self) -> None:

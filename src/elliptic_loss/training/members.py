@@ -4,7 +4,6 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Self
 
-import torch
 from torch import Tensor, nn
 
 Mix = Callable[[Tensor], Tensor]

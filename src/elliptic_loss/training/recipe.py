@@ -44,10 +44,10 @@ def table_folds(rows: int) -> int:
 
 def table_recipe(rows: int, epochs: int | None = None) -> Recipe:
     """For members that train on `rows` rows each. Small tables get many passes, and large ones few."""
-    batch_size = min(max(rows // 2, 8), 128) if rows < 5_000 else 256 if rows < 50_000 else 512
-    steps = max(50 * rows ** (1 / 3), 6 * rows / batch_size) if epochs is None else epochs * rows / batch_size
+    batch_size = min(max(rows // 2, 8), 128) if rows < 15_000 else 256 if rows < 60_000 else 512
+    steps = max(45 * rows ** (1 / 3), 6 * rows / batch_size) if epochs is None else epochs * rows / batch_size
     return Recipe(
-        math.ceil(steps), batch_size, 8e-3, weight_decay=0.1, drop_after=4, survivors=2 if rows < 5_000 else 1
+        math.ceil(steps), batch_size, 1e-2, weight_decay=0.1, drop_after=4, survivors=2 if rows < 5_000 else 1
     )
 
 
@@ -56,7 +56,7 @@ def image_recipe(
 ) -> Recipe:
     """For fine-tuning on `rows` images, or for learning from nothing, which takes more and larger steps."""
     batch_size = batch_size or min(max(rows // 4, 8), 64)
-    steps = (2 if pretrained else 30) * rows**0.5 * 64 / max(batch_size, 64)
+    steps = (2 if pretrained else 16) * rows**0.5 * 64 / max(batch_size, 64)
     steps = max(steps, 3 * rows / batch_size) if epochs is None else epochs * rows / batch_size
     rate, decay = (5e-4, 0.01) if pretrained else (5e-3, 0.1)
     return Recipe(

@@ -1,4 +1,4 @@
-"""The outside reference of `compare`: scikit-learn's histogram boosting at its defaults, on the same splits."""
+"""The outside reference of `compare`: scikit-learn's histogram boosting, on the same splits."""
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor

@@ -23,7 +23,7 @@ from elliptic_loss.training.readout import Answers
 from elliptic_loss.workflows import boosting
 from elliptic_loss.workflows.opening import open_study
 from elliptic_loss.workflows.outputs import REPORT_FILE, check_folder, noting_warnings, versions
-from elliptic_loss.workflows.study import Observer, Request, Study, Unobserved, candidates_of
+from elliptic_loss.workflows.study import Observer, Request, Study, Unobserved, best_settings
 
 ALL_METHODS = (*METHODS, boosting.NAME)
 
@@ -151,8 +151,7 @@ def _run(study: Study, options: dict[str, Any], path: Path, watch: Watch) -> Non
     else:
         with noting_warnings(notes):
             study.fit(model, watch)
-        best = min((c for c in candidates_of(model) if c.weight), key=lambda c: c.validation_loss or 0)
-        answers, settings = study.answers(model), dict(best.settings)
+        answers, settings = study.answers(model), best_settings(model)
     facts = {"seconds": time.perf_counter() - began, "settings": settings, "notes": notes}
     tensors = {name: torch.tensor(array) for name, array in answers._asdict().items() if array is not None}
     write_archive(path, "checkpoint", facts, tensors)

@@ -1,7 +1,5 @@
 """`elliptic demo`: elliptic beside ERM, on digits with half the training labels shuffled."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split

@@ -1,7 +1,7 @@
 """`elliptic fit`: from data to a model, its scores and a report."""
 
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,9 @@ import numpy as np
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.files import write_json
-from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.metrics.scores import Scores, score
 from elliptic_loss.models.base import Model
-from elliptic_loss.report.contents import Candidate, FitReport, Thumbnail
+from elliptic_loss.report.contents import FitReport, Thumbnail
 from elliptic_loss.report.pages import write_fit_report
 from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.training.devices import choose_device, process_group, rank_and_world

@@ -74,7 +74,7 @@ class ImageStudy(Study):
         if TEST not in split and (VALIDATION in split or not frozen):
             split[_test_rows(rows, split, digests, target.task == "classification")] = TEST
             notes.append(
-                f"There is no test part, so {(split == TEST).sum():,} training images were set aside for scores."
+                f"With no test part, {(split == TEST).sum():,} training images are set aside for scores."
             )
         tested = split == TEST
         if repeated := np.isin(digests[tested], digests[~tested]).sum():

@@ -48,18 +48,21 @@ def predict(
             raise InputError(f"The model was fitted on a table, but {data} is a folder or holds images.")
         _adopt_hints(model, hints)
         inputs = frame = read_table(data, layout, [*model.columns_, *keep])
+        answered = frame.index
         with prefixed(data):
             notes = [model._profile.shift(model._typed(frame))]
     else:
         images = open_images(data, image_column, layout, keep, unlabelled=True)
         images.pictures.check()
-        inputs, frame, keep, notes = images.pictures, images.table, ["image", *keep], list(images.notes)
+        inputs, answered, keep, notes = images.pictures, images.table.index, ["image", *keep], [*images.notes]
+        frame = images.table if images.listed is None else images.listed
     kept = frame[list(dict.fromkeys(find_column(frame, name) for name in keep))]
 
     answers, forecast, _ = model._explain(inputs)
     predictions = model._in_users_terms(answers)
     if predictions.ndim == 1:
-        columns = {"prediction": predictions}
+        # A nullable array keeps whole labels whole where an absent image leaves a gap.
+        columns = {"prediction": pd.array(predictions)}
     else:
         columns = {f"prediction_{k + 1}": values for k, values in enumerate(predictions.T)}
     if answers.chosen is not None:
@@ -67,13 +70,13 @@ def predict(
     columns |= {"expected_loss": forecast.loss, "distance": forecast.distance}
     if clash := [name for name in kept.columns if name in columns]:
         raise InputError(f"--keep {clash[0]} has the name of a column that predict writes. Rename it first.")
-    table = pd.concat([kept, pd.DataFrame(columns, index=kept.index)], axis=1)
+    table = kept.join(pd.DataFrame(columns, index=answered))
     write_table(table, out)
     return Predicted(table, int(forecast.outside.sum()), notes)
 
 
 def _adopt_hints(model: TableModel, hints: Hints) -> None:
-    """The flags of `fit` described the training file, whose reading the model holds. These describe this one."""
+    """The model holds the training file's reading. These flags describe the new file."""
     missing = {name: list(hints.missing_in(name)) for name, _ in hints.missing}
     model.set_params(missing=missing, decimal=hints.decimal, date_order=hints.date_order)
 

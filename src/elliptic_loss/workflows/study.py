@@ -11,14 +11,14 @@ import pandas as pd
 
 from elliptic_loss.data.tables.hints import Hints
 from elliptic_loss.data.tables.layout import Layout
-from elliptic_loss.data.tables.targets import Task, TargetReading, read_keys
+from elliptic_loss.data.tables.targets import TargetReading, Task, read_keys
 from elliptic_loss.errors import InputError
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.models.base import Model
 from elliptic_loss.models.labels import Labels
-from elliptic_loss.training.job import Watch
 from elliptic_loss.models.predictor import Explained
 from elliptic_loss.report.contents import Candidate
+from elliptic_loss.training.job import Watch
 from elliptic_loss.training.readout import Answers
 
 FEWEST_ROWS = 20
@@ -82,11 +82,9 @@ class Study:
         self.labels = Labels(self.train.y, _typed_labels(self.target.classes)).described(
             len(self.train.y), None, self.train.groups, self.train.units, self.validation
         )
-        if self.test is not None and self.test.units is not None and self.train.units is not None:
-            if shared := pd.Series(self.test.units).isin(self.train.units).sum():
-                self.notes.append(
-                    f"{shared:,} test rows belong to units of --split-by that training has too."
-                )
+        units = None if self.test is None else self.test.units
+        if units is not None and (shared := pd.Series(units).isin(self.train.units).sum()):
+            self.notes.append(f"{shared:,} test rows belong to units of --split-by that training has too.")
 
     def model(self, options: Mapping[str, Any]) -> Model:
         """Return an unfitted model with these options."""
@@ -100,7 +98,7 @@ class Study:
         raise NotImplementedError
 
     def plain_features(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray] | None:
-        """Return features of the training and test rows and the copies among the former, for other learners."""
+        """Return the training rows' features, the test rows', and the copies among the former."""
         raise NotImplementedError
 
     def thumbnail(self, scored_row: int) -> bytes | None:
@@ -123,11 +121,11 @@ class Study:
     @property
     def scored_rows(self) -> str:
         if self.test is not None:
-            return f"Scores are on {len(self.test.y):,} test rows, which took no part in training or in any choice."
+            return f"Scores are on {len(self.test.y):,} test rows, which took no part in any choice."
         units = "" if self.train.units is None else " Each unit is held out whole, so they are for new units."
         return (
-            f"Scores are on all {len(self.train.y):,} rows, each predicted by networks, settings and a "
-            f"calibration that were fitted without it.{units}"
+            f"Scores are on all {len(self.train.y):,} rows, each predicted by networks that never saw it, "
+            f"with settings and calibration chosen on the other folds.{units}"
         )
 
     def answers(self, model: Model) -> Answers:
@@ -180,6 +178,13 @@ def candidates_of(model: Model) -> list[Candidate]:
             del settings["prob"]
         candidates.append(Candidate(settings, trial.loss, trial.weight, trial.dropped))
     return candidates
+
+
+def best_settings(model: Model) -> dict[str, Any]:
+    """Return the settings of the best candidate in the model."""
+    return dict(
+        min((c for c in candidates_of(model) if c.weight), key=lambda c: c.validation_loss or 0).settings
+    )
 
 
 def _typed_labels(classes: tuple[str, ...]) -> np.ndarray | None:

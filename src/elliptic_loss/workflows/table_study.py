@@ -107,7 +107,7 @@ class TableStudy(Study):
 
 
 def _reading(request: Request, target: object) -> dict[str, Any]:
-    """The flags as the estimator's options. It never sees the target column, so flags on that are left out."""
+    """The flags as the estimator's options, without those on the target column, which it never sees."""
     hints = request.hints
 
     def others(names: tuple[str, ...]) -> list[str] | None:

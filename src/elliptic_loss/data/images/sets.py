@@ -29,6 +29,7 @@ class ImageSet:
     target: str | None = None
     groups: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    listed: pd.DataFrame | None = None  # The table with the rows of absent images too.
 
 
 def split_named(name: str) -> int | None:
@@ -58,8 +59,8 @@ def listed_images(
         raise InputError(f"None of the {len(table):,} listed images is in {folder.absolute()}: {absent}.")
     if not present.all():
         notes += (
-            f"{(~present).sum():,} of the {len(table):,} listed images are absent, and their rows are left "
-            f"out: {absent}.",
+            f"{(~present).sum():,} of the {len(table):,} listed images are absent, and cannot be "
+            f"used: {absent}.",
         )
     split = None if split is None else split[present].astype(np.int64)
-    return ImageSet(Pictures.of(paths[present]), table[present], split, target, groups, notes)
+    return ImageSet(Pictures.of(paths[present]), table[present], split, target, groups, notes, table)

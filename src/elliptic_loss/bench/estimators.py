@@ -1,0 +1,94 @@
+"""The estimators at their defaults, beside their peers and their controls."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean, spearmanr
+from sklearn.utils.class_weight import compute_sample_weight
+
+from elliptic_loss.bench.datasets import DATASETS, Dataset
+from elliptic_loss.bench.peers import PEERS, make_peer, plain_inputs
+from elliptic_loss.bench.protocol import Figures, Protocol, method_of
+from elliptic_loss.data.images.sets import TEST
+from elliptic_loss.data.splits import codes_of
+from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.metrics.scores import score
+from elliptic_loss.models.classifier import EllipticClassifier
+from elliptic_loss.models.regressor import EllipticRegressor
+from elliptic_loss.models.table import TableModel
+from elliptic_loss.training.recipe import table_folds, table_recipe
+
+
+def run(protocol: Protocol, folder: Path, task: str, method: str, seed: int) -> Figures:
+    """`figure` is the task's own: the average error or RMSE, or the worst cell's where it is about groups."""
+    data = DATASETS[task](folder, seed)
+    data = data.development(seed) if protocol["development"] else data
+    train, worst = data.split != TEST, data.objective == "worst"
+    groups = data.groups[train] if worst and data.groups is not None else None
+    model: Any
+    if method in ("constant", *PEERS):
+        if worst and method == "realmlp":
+            return {"remark": "takes no weights"}
+        model, x, extra = make_peer(method, data.classification, seed), plain_inputs(data.x, train), {}
+        if worst and method != "constant":
+            cells = codes_of("cells", np.c_[data.y[train], groups], int(train.sum()))
+            extra = {"sample_weight": compute_sample_weight("balanced", cells)}
+    else:
+        model, x, extra = _ours(protocol, data, method, seed), data.x, {"groups": groups}
+    began = time.perf_counter()
+    model.fit(x[train], data.y[train], **extra)
+    seconds = time.perf_counter() - began
+
+    outcome = data.outcome(np.ravel(model.predict(x[~train])))
+    scores, unit = score(outcome), 100 if data.classification else 1
+    figures: Figures = {
+        "figure": unit * (scores.worst if worst else scores.average),
+        "average": unit * scores.average,
+        "worst": unit * scores.worst,
+        "seconds": seconds,
+    }
+    if method == "elliptic":
+        figures |= {"σ": str(model.sigma_ or "no bridge")} | _anticipation(model, x[~train], outcome)
+    return figures
+
+
+def _ours(protocol: Protocol, data: Dataset, name: str, seed: int) -> TableModel:
+    name = "balanced" if name == "erm" and data.objective == "worst" else name
+    options = {"method": method_of(protocol, name), "objective": data.objective, **protocol.get("model", {})}
+    if share := protocol.get("variants", {}).get(name, {}).get("share_of_steps"):
+        rows = int((data.split != TEST).sum())
+        rows -= rows // table_folds(rows)
+        recipe = table_recipe(rows)
+        options["epochs"] = max(round(share * recipe.steps * recipe.batch_size / rows), 1)
+    return (EllipticClassifier if data.classification else EllipticRegressor)(random_state=seed, **options)
+
+
+def _anticipation(model: TableModel, x: pd.DataFrame, outcome: Outcome) -> Figures:
+    """How well the expected loss ranks true losses, beside 1 − max probability or the members' variance."""
+    answers, outputs = model._answer(x)
+    forecast = model._predictor.anticipate(outputs, answers)
+    rival = outputs.variance if answers.chosen is None else 1 - answers.values.max(1)
+    return {
+        "ρ expected": float(spearmanr(forecast.loss, outcome.losses).statistic),
+        "ρ rival": float(spearmanr(rival, outcome.losses).statistic),
+        "expected / true": float(forecast.loss.mean() / outcome.losses.mean()),
+    }
+
+
+def ratios(runs: pd.DataFrame) -> dict[str, str]:
+    """Elliptic over each other method, as the geometric mean over tasks and on its worst task."""
+    if "elliptic" not in set(runs["method"]):
+        return {}
+    errors, seconds = (runs.pivot_table(name, "task", "method") for name in ("figure", "seconds"))
+    rivals = {f"error / {name}'s": errors["elliptic"] / errors[name] for name in errors if name != "elliptic"}
+    if peers := [name for name in PEERS if name in errors]:
+        rivals["error / the best peer's"] = errors["elliptic"] / errors[peers].min(axis=1)
+    if "realmlp" in seconds:
+        rivals["fit time / realmlp's"] = seconds["elliptic"] / seconds["realmlp"]
+    return {
+        name: f"{gmean(r.dropna()):.3f} (at most {r.max():.3f}, on {r.idxmax()})"
+        for name, r in rivals.items()
+    }

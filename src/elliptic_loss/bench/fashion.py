@@ -1,0 +1,57 @@
+"""Two tasks made from Fashion-MNIST's training set, in which colour is a shortcut."""
+
+import gzip
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from elliptic_loss.bench.sources import locate
+from elliptic_loss.data.images.pictures import Pictures
+from elliptic_loss.data.images.sets import TEST, TRAIN, VALIDATION, ImageSet
+
+_PULLOVER, _COAT = 2, 4
+
+
+def _fashion(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    images, labels = (
+        np.frombuffer(gzip.decompress(locate(folder, name).read_bytes()), np.uint8, offset=header)
+        for name, header in (("fashion-images", 16), ("fashion-labels", 8))
+    )
+    return images.reshape(-1, 28, 28), labels
+
+
+def _coloured(images: np.ndarray, red: np.ndarray) -> np.ndarray:
+    """On foreground pixels, scale red by `red` and blue by the rest, and take the green away."""
+    shares = np.stack([red, np.zeros_like(red), 1 - red], axis=1).astype(np.float32)[:, None, None]
+    grey = images[..., None]
+    return np.where(grey > 5, grey * shares, grey).round().astype(np.uint8)
+
+
+def rcf(folder: Path, rows: Sequence[int], seed: int) -> ImageSet:
+    """RCF-MNIST: the target is the angle. Colour follows it in 80% of training, and 20% of the test."""
+    rng, split = np.random.default_rng(seed), np.repeat([TRAIN, VALIDATION, TEST], rows)
+    images, angle = rng.permutation(_fashion(folder)[0])[: len(split)], rng.random(len(split))
+    turned = [
+        Image.fromarray(i).rotate(360 * a, Image.Resampling.BILINEAR)
+        for i, a in zip(images, angle, strict=True)
+    ]
+    follows = rng.random(len(split)) < np.where(split == TEST, 0.2, 0.8)
+    red = np.where(split == VALIDATION, rng.random(len(split)), np.where(follows, angle, 1 - angle))
+    table = pd.DataFrame({"angle": angle, "colour": np.where(follows, "follows", "opposes")})
+    return ImageSet(Pictures.of(_coloured(np.array(turned), red)), table, split, "angle", ("colour",))
+
+
+def tinted(folder: Path, rows: Sequence[int], seed: int) -> ImageSet:
+    """Pullovers and coats. The tint matches the class in 95% of the rows, but in half the test rows."""
+    rng, split = np.random.default_rng(seed), np.repeat([TRAIN, VALIDATION, TEST], rows)
+    images, labels = _fashion(folder)
+    chosen = rng.permutation(np.flatnonzero(np.isin(labels, [_PULLOVER, _COAT])))[: len(split)]
+    coat = labels[chosen] == _COAT
+    red = coat == (rng.random(len(split)) < np.where(split == TEST, 0.5, 0.95))
+    table = pd.DataFrame({"label": np.where(coat, "coat", "pullover"), "tint": np.where(red, "red", "blue")})
+    return ImageSet(
+        Pictures.of(_coloured(images[chosen], np.where(red, 0.8, 0.2))), table, split, "label", ("tint",)
+    )

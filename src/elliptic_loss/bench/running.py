@@ -1,0 +1,133 @@
+"""`elliptic bench`: run a protocol's tasks × methods × seeds, keeping each result as it comes."""
+
+import json
+import os
+import platform
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from elliptic_loss.bench import estimators, images, paper_tables, speed
+from elliptic_loss.bench.moons import run_moons
+from elliptic_loss.bench.protocol import Figures, Protocol, protocol_of
+from elliptic_loss.errors import InputError, check_choice
+from elliptic_loss.files import write_json
+from elliptic_loss.workflows.outputs import check_folder, versions
+
+
+@dataclass(frozen=True)
+class Benched:
+    """`table` has a row per task and method, `summary` the ratios between methods."""
+
+    protocol: Protocol
+    table: pd.DataFrame
+    summary: dict[str, str]
+    hardware: str
+
+
+def hardware() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    cpu = model[1] if model else platform.processor() or platform.machine()
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    return f"{cpu}, {torch.get_num_threads()} of {os.cpu_count()} threads, {gpu}"
+
+
+def bench(
+    name: str,
+    data: Path,
+    out: Path,
+    *,
+    seeds: int | None = None,
+    methods: Sequence[str] = (),
+    tasks: Sequence[str] = (),
+    reduced: bool = False,
+    development: bool = False,
+    say: Callable[[str], None] = lambda line: None,
+) -> Benched:
+    """Run what `out` does not hold yet. With `development`, training rows stand in for the test rows."""
+    protocol = protocol_of(name, reduced)
+    if development and protocol["kind"] != "estimators":
+        raise InputError(f"--development does not apply to {name}.")
+    protocol["development"] = development or protocol.get("development", False)
+    tasks = [check_choice("--task", task, protocol["tasks"]) for task in tasks] or protocol["tasks"]
+    methods = [check_choice("--methods", m, protocol["methods"]) for m in methods] or protocol["methods"]
+    numbers = range(seeds or protocol["seeds"])
+    check_folder(out, [], overwrite=False)
+    folder = out / "runs" / "-".join([name, *["reduced"] * reduced, *["development"] * development])
+    folder.mkdir(parents=True, exist_ok=True)
+
+    # These kinds train all their seeds as one batched network.
+    together = protocol["kind"] in ("paper-table", "moons")
+    records = []
+    for batch in [list(numbers)] if together else [[seed] for seed in numbers]:
+        for task in tasks:
+            for method in methods:
+                path = folder / f"{task} {method} {batch[0]}-{batch[-1]}.json"
+                if not path.exists():
+                    say(f"{task}, {method}, seed{'s 0 to' * together} {batch[-1]}")
+                    runs = _run(protocol, data, path, task, method, batch)
+                    setting = {"protocol": protocol, "hardware": hardware(), "versions": versions()}
+                    write_json(path, {"runs": runs, **setting})
+                records += _recorded(path, protocol, task, method)
+    frame = pd.DataFrame(records)
+    summary = estimators.ratios(frame) if protocol["kind"] == "estimators" else {}
+    result = {"protocol": protocol, "runs": records, "summary": summary, "versions": versions()}
+    write_json(out / f"{folder.name}.json", result)
+    return Benched(protocol, _over_seeds(frame), summary, "; ".join(frame["hardware"].unique()))
+
+
+def _run(
+    protocol: Protocol, data: Path, path: Path, task: str, method: str, seeds: list[int]
+) -> list[Figures]:
+    match protocol["kind"]:
+        case "moons":
+            return _moons(path.parents[2], len(seeds))
+        case "paper-table":
+            runs = paper_tables.run(protocol, data, task, method, seeds)
+        case "images":
+            runs = [images.run(protocol, data, path, task, method, seeds[0])]
+        case "estimators":
+            runs = [estimators.run(protocol, data, task, method, seeds[0])]
+        case _:
+            runs = [speed.MEASURES[task]()]
+    return [{"seed": seed} | figures for seed, figures in zip(seeds, runs, strict=True)]
+
+
+def _moons(out: Path, seeds: int) -> list[Figures]:
+    found = run_moons(out, seeds)
+    write_json(out / "moons-seeds.json", found)
+    return [
+        {
+            "seed": 0,
+            "method": name,
+            "principle held": f"{r['held']} of {seeds} seeds",
+            "seed shown": str(r["median_seed"]),
+        }
+        for name, r in found["methods"].items()
+    ]
+
+
+def _recorded(path: Path, protocol: Protocol, task: str, method: str) -> list[dict[str, Any]]:
+    saved = json.loads(path.read_text("utf-8"))
+    if any(
+        saved["protocol"].get(key) != protocol.get(key) for key in ("model", "recipe", "variants", "rows")
+    ):
+        raise InputError(f"{path} is from another form of the protocol. Give another --out.")
+    return [{"task": task, "method": method, "hardware": saved["hardware"]} | run for run in saved["runs"]]
+
+
+def _over_seeds(frame: pd.DataFrame) -> pd.DataFrame:
+    def summed_up(values: pd.Series) -> str:
+        values = values.dropna()
+        if values.empty or isinstance(values.iloc[0], str):
+            return "" if values.empty else values.mode().iloc[0]
+        return f"{values.mean():.4g}" + (f" ± {values.std():.2g}" if len(values) > 1 else "")
+
+    by_method = frame.drop(columns=["hardware", "seed"]).groupby(["task", "method"], sort=False)
+    return by_method.agg(summed_up).assign(seeds=by_method.size().astype(str)).reset_index()

@@ -1,0 +1,133 @@
+"""What the bridge and the estimators cost, as ratios within one run."""
+
+import multiprocessing
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import torch
+from sklearn.datasets import make_classification
+from torch import nn
+
+from elliptic_loss.bench.protocol import Figures
+from elliptic_loss.bridge.criterion import EllipticLoss
+from elliptic_loss.bridge.transform import BrownianBridge
+from elliptic_loss.errors import require
+from elliptic_loss.landscape.landscape import LossLandscape
+from elliptic_loss.models.classifier import EllipticClassifier
+
+
+def _ratio(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> Figures:
+    """Time the two in turns, so that a drifting machine slows both alike."""
+
+    def seconds(work: Callable[[], object]) -> float:
+        began = time.perf_counter()
+        work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return time.perf_counter() - began
+
+    pairs = [(seconds(ours), seconds(theirs)) for _ in range(rounds + 3)][3:]
+    mine, other = (statistics.median(times) for times in zip(*pairs, strict=True))
+    return {"ratio": mine / other, "seconds": mine}
+
+
+def _step(model: nn.Module, x: torch.Tensor, rounds: int) -> Figures:
+    """A whole step with Adam: the elliptic loss against plain cross-entropy."""
+    y, optimizer = torch.randint(10, (len(x),), device=x.device), torch.optim.Adam(model.parameters())
+    criterion = EllipticLoss("cross_entropy", BrownianBridge(0.5, num_classes=10))
+
+    def step(loss: Callable[[], torch.Tensor]) -> None:
+        optimizer.zero_grad()
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=x.is_cuda):
+            value = loss()
+        value.backward()
+        optimizer.step()
+
+    plain = partial(step, lambda: nn.functional.cross_entropy(model(x), y))
+    return _ratio(partial(step, lambda: criterion(model, x, y)), plain, rounds)
+
+
+def _resnet18() -> Figures:
+    return _step(
+        require("timm", "bench").create_model("resnet18", num_classes=10), torch.randn(64, 3, 32, 32), 60
+    )
+
+
+def _resnet50() -> Figures:
+    if not torch.cuda.is_available():
+        return {"remark": "not run: there is no GPU"}
+    model = require("timm", "bench").create_model("resnet50", num_classes=10).cuda()
+    return _step(model, torch.randn(64, 3, 224, 224, device="cuda"), 60)
+
+
+def _mlp() -> Figures:
+    model = nn.Sequential(nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10))
+    return _step(model, torch.randn(256, 64), 1500)
+
+
+def _transform() -> Figures:
+    """Against torchvision's MixUp and one draw of noise."""
+    x, y = torch.randn(64, 3, 224, 224), torch.randint(10, (64,))
+    bridge, mixup = (
+        BrownianBridge(0.5, 10),
+        require("torchvision.transforms.v2", "bench").MixUp(num_classes=10),
+    )
+    return _ratio(lambda: bridge(x, y), lambda: (mixup(x, y), torch.randn_like(x)), 40)
+
+
+def _fit_seconds(rows: int) -> float:
+    x, y = make_classification(rows, 50, n_informative=20, flip_y=0.2, random_state=0)
+    began = time.perf_counter()
+    EllipticClassifier(random_state=0).fit(x, y)
+    return time.perf_counter() - began
+
+
+def _graph_seconds() -> float:
+    rng = np.random.default_rng(0)
+    points, losses, queries = (
+        rng.normal(size=(100_000, 50)),
+        rng.random(100_000),
+        rng.normal(size=(10_000, 50)),
+    )
+    began = time.perf_counter()
+    LossLandscape(solver="graph").fit(points, losses).predict(queries)
+    return time.perf_counter() - began
+
+
+def _with_peak(work: Callable[[], float]) -> tuple[float, float]:
+    import resource  # Not on Windows, where the other benchmarks still run.
+
+    seconds, unit = work(), 1 if sys.platform == "darwin" else 1024
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def _alone(work: Callable[[], float]) -> tuple[float, float]:
+    """Return the seconds and the peak GB of some work in a process of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(_with_peak, work).result()
+
+
+def _fit() -> Figures:
+    """200,000 rows × 50 columns against 20,000."""
+    (small, _), (large, peak) = (_alone(partial(_fit_seconds, rows)) for rows in (20_000, 200_000))
+    return {"ratio": large / small, "seconds": large, "peak GB": peak}
+
+
+def _graph() -> Figures:
+    """100,000 rows × 50 columns, and 10,000 queries."""
+    return dict(zip(("seconds", "peak GB"), _alone(_graph_seconds), strict=True))
+
+
+MEASURES = {
+    "resnet18 step": _resnet18,
+    "mlp step": _mlp,
+    "transform": _transform,
+    "resnet50 step on a gpu": _resnet50,
+    "fit": _fit,
+    "graph solver": _graph,
+}

@@ -1,0 +1,116 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import softmax
+
+from elliptic_loss.errors import TrainingError
+from elliptic_loss.methods.base import Problem
+from elliptic_loss.methods.elliptic import Elliptic
+from elliptic_loss.training.calibration import Calibration
+from elliptic_loss.training.decision import worst_cell_offsets
+from elliptic_loss.training.ensemble import fit_ensemble
+from elliptic_loss.training.job import Job, TableInputs
+from elliptic_loss.training.judge import Judge
+from elliptic_loss.training.mlp import MLP
+from elliptic_loss.training.readout import Readout
+from elliptic_loss.training.recipe import Recipe
+from elliptic_loss.training.search import search
+
+
+def regression_job(**changes):
+    x = torch.randn(90, 2, generator=torch.Generator().manual_seed(0))
+    problem, recipe = Problem(x[:, :1].clone()), Recipe(40, 32, 1e-2, checks=4, drop_after=2, survivors=1)
+    job = Job(
+        TableInputs(x),
+        problem,
+        problem,
+        torch.arange(90) % 3,
+        Elliptic(),
+        lambda m: MLP.for_table(x, 2, 1, m),
+        recipe,
+        0,
+    )
+    return replace(job, **changes)
+
+
+def ensemble_of(job):
+    return fit_ensemble(job, lambda outputs, rows: Readout(centre=(0.0,), spread=(1.0,)))
+
+
+def test_a_folds_labels_take_no_part_in_the_choices_that_score_it():
+    job = regression_job()
+    held = job.fold == 0
+    # To the judge alone, fold 0 now wants the most timid candidate, at its earliest check.
+    misled = replace(job, scoring=Problem(job.problem.y.where(~held[:, None], -50 * job.problem.y)))
+
+    def both(**changes):
+        return [replace(j, recipe=replace(j.recipe, **changes)) for j in (job, misled)]
+
+    kept, kept_when_misled = (search(j, Judge(j)).eligible for j in both())
+    assert torch.equal(kept[:, 0], kept_when_misled[:, 0])
+    assert not torch.equal(kept[:, -1], kept_when_misled[:, -1])
+    # Other survivors would draw other noise, so the rest is compared with none dropped.
+    stopped, stopped_when_misled = (search(j, Judge(j)).best.weight_0 for j in both(drop_after=None))
+    assert torch.equal(stopped[0::3], stopped_when_misled[0::3])
+    assert not torch.equal(stopped[1::3], stopped_when_misled[1::3])
+    honest, swayed = map(ensemble_of, both(drop_after=None, checks=1))
+    assert [t.weight for t in honest.trials] != [t.weight for t in swayed.trials]
+    np.testing.assert_allclose(honest.held_out.values[held], swayed.held_out.values[held], atol=1e-5)
+    assert not np.allclose(honest.held_out.values[~held], swayed.held_out.values[~held], atol=1e-2)
+
+
+def test_weak_candidates_are_dropped_but_never_no_bridge():
+    trials = ensemble_of(regression_job()).trials
+    assert trials[-1].dropped
+    assert not trials[0].dropped
+    assert sum(t.weight for t in trials) == pytest.approx(1)
+
+
+def test_a_diverged_run_says_so():
+    with pytest.raises(TrainingError, match="diverged"):
+        ensemble_of(regression_job(recipe=Recipe(20, 32, 1e30, optimizer="sgd", checks=1)))
+
+
+def test_the_judge_does_not_mind_timid_outputs():
+    generator = torch.Generator().manual_seed(0)
+    logits = 2 * torch.randn(3000, 3, generator=generator)
+    problem = Problem(logits.softmax(1).multinomial(1, generator=generator)[:, 0], 3)
+    judge = Judge(regression_job(problem=problem, scoring=problem, fold=torch.arange(3000) % 3))
+    sharp, timid, noisy = (
+        judge(z[judge.rows])[-1].item()
+        for z in (logits, logits / 4, logits + torch.randn(3000, 3, generator=generator))
+    )
+    assert timid == pytest.approx(sharp, rel=0.01)
+    assert noisy > 1.1 * timid
+
+
+def test_one_bad_row_in_a_tiny_cell_does_not_choose_the_model():
+    problem = Problem(torch.zeros(600, 1), groups=(torch.arange(600) < 2).long(), worst=True)
+    judge = Judge(regression_job(problem=problem, scoring=problem, fold=torch.arange(600) % 3))
+    good, poor = torch.full((600, 1), 0.5), torch.full((600, 1), 1.0)
+    good[0] = 2.0
+    assert judge(good[judge.rows])[-1] < judge(poor[judge.rows])[-1]
+
+
+@pytest.mark.parametrize("floor", [0.0, 0.4])
+def test_calibration_recovers_the_law_of_the_labels(floor):
+    rng = np.random.default_rng(0)
+    logits = 3 * rng.normal(size=(20_000, 3))
+    truth = (1 - floor) * softmax(logits, axis=1) + floor / 3
+    y = (rng.random((20_000, 1)) > truth.cumsum(1)).sum(1)
+    calibration = Calibration.fit(logits / 4, y, np.ones(len(y)))
+    assert calibration.sharpness == pytest.approx(4, rel=0.1)
+    assert np.abs(calibration(logits / 4) - truth).mean() < 0.01
+    assert np.abs(softmax(logits / 4, axis=1) - truth).mean() > 0.03
+
+
+def test_the_worst_class_rule_cuts_two_gaussians_midway():
+    rng = np.random.default_rng(0)
+    y = (rng.random(20_000) < 0.1).astype(int)
+    x = rng.normal(size=len(y)) + 2 * y
+    proba = softmax(np.c_[np.full_like(x, np.log(0.9)), 2 * x - 2 + np.log(0.1)], axis=1)
+    chosen = (np.log(proba) + worst_cell_offsets(proba, y, y, np.ones(len(y)))).argmax(1)
+    assert x[chosen == 1].min() == pytest.approx(1, abs=0.06)
+    assert x[proba.argmax(1) == 1].min() > 2

@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+import pytest
+from toy import QUICK
+
+from elliptic_loss import EllipticClassifier, EllipticRegressor
+from elliptic_loss.data.encoding import Encoder
+from elliptic_loss.data.splits import copies_in, deal
+from elliptic_loss.errors import InputError
+
+RNG = np.random.default_rng(0)
+X, UNITS = RNG.normal(size=(120, 3)), RNG.integers(12, size=120)
+
+
+def folds_per(keys, model):
+    return pd.Series(model._held_out.fold).groupby(keys).nunique()
+
+
+def test_units_and_copies_stay_within_one_fold():
+    assert folds_per(UNITS, EllipticRegressor(**QUICK).fit(X, X[:, 0], split_by=UNITS)).max() == 1
+    assert folds_per(UNITS, EllipticRegressor(**QUICK).fit(X, X[:, 0], groups=UNITS)).max() == 3
+    copies = np.tile(np.arange(20), 8)
+    assert folds_per(copies, EllipticRegressor(**QUICK).fit(X[copies], X[copies, 0])).max() == 1
+
+
+def test_copies_of_noise_do_not_look_learnable():
+    copies, y = np.tile(np.arange(120), 3), np.random.default_rng(1).integers(2, size=120)
+    model = EllipticClassifier(method="erm", epochs=60, random_state=0).fit(X[copies], y[copies])
+    assert (model._held_out.answers.chosen == y[copies]).mean() < 0.65
+
+
+def test_rows_that_repeat_by_chance_are_not_copies():
+    coarse = pd.DataFrame(np.random.default_rng(0).integers(2, size=(400, 3)))
+    assert len(set(copies_in(coarse))) == 400
+
+
+def test_a_rare_class_is_spread_over_the_folds():
+    rare = np.arange(200) % 40 == 7
+    assert sorted(deal(np.arange(200), rare, 5, seed=3)[rare]) == [0, 1, 2, 3, 4]
+
+
+def test_one_unit_and_one_row_groups_are_refused():
+    with pytest.raises(InputError, match="one unit"):
+        EllipticRegressor().fit(X, X[:, 0], split_by=np.zeros(120))
+    with pytest.raises(InputError, match="--split-by"):
+        EllipticRegressor().fit(X, X[:, 0], groups=np.arange(120))
+
+
+def test_an_outlier_neither_squashes_its_column_nor_dominates():
+    table = pd.DataFrame({"hours": np.r_[X[:, 0], 1e9]})
+    features = Encoder.fit(table).transform(table)[:, 0]
+    assert features[:-1].std() == pytest.approx(1, abs=0.15)
+    assert 3 < features[-1] <= 5
+
+
+def test_many_categories_get_a_bounded_number_of_features():
+    table = pd.DataFrame({"zip": [f"z{row // 3}" for row in range(30_000)]})
+    assert Encoder.fit(table).width == 512
