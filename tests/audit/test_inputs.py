@@ -108,7 +108,7 @@ def test_files_in_and_files_out(patients, tmp_path):
     assert json.loads((out / "audit.json").read_text(encoding="utf-8"))["new"]["rows"] == 50
     assert "The new rows" in (out / "report.html").read_text(encoding="utf-8")
 
-    run_audit(tmp_path / "held.csv", **options)
+    run_audit(tmp_path / "held.csv", overwrite=True, **options)
     assert sorted(path.name for path in out.iterdir()) == ["audit.json", "report.html", "suspects.csv"]
 
 

@@ -2,26 +2,23 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option, Typer
 
+from elliptic_loss.cli.expanding import expanding
 from elliptic_loss.cli.flags import (
     ColumnFlags,
     Data,
     FileFlags,
     ImageColumn,
-    ImageFlags,
     Out,
     Overwrite,
     Seed,
+    StudyFlags,
     TrainingFlags,
-    expanding,
 )
 from elliptic_loss.errors import InputError, MissingExtraError, TrainingError
-
-if TYPE_CHECKING:
-    from elliptic_loss.workflows.study import Request
 
 app = Typer(
     help="Train models that stay right on noisy labels, rare groups and shifted data.",
@@ -29,40 +26,6 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-Target = Annotated[str | None, Option(metavar="COL", help="The column to predict.", show_default=False)]
-Test = Annotated[Path | None, Option(metavar="DATA", help="Rows to score on.", show_default=False)]
-SplitBy = Annotated[
-    list[str] | None,
-    Option(metavar="COL", help="Units that stay in one fold.", rich_help_panel="Columns", show_default=False),
-]
-
-
-def _request(
-    data: Path,
-    target: str | None,
-    test: Path | None,
-    split_by: list[str] | None,
-    image_column: str | None,
-    files: FileFlags,
-    columns: ColumnFlags,
-    images: ImageFlags,
-) -> "Request":
-    from elliptic_loss.workflows.study import Request
-
-    return Request(
-        data=data,
-        target=target,
-        test=test,
-        groups=tuple(columns.group or ()),
-        split_by=tuple(split_by or ()),
-        layout=files.layout(),
-        hints=files.hints(columns),
-        task=cast(Any, columns.task),
-        positive=tuple(columns.positive or ()),
-        image_column=image_column,
-        vision=images.options(),
-    )
 
 
 @app.command()
@@ -78,20 +41,13 @@ def demo(seed: Seed = 0) -> None:
 @app.command()
 @expanding
 def fit(
-    data: Data,
     out: Out,
-    columns: ColumnFlags,
+    study: StudyFlags,
     training: TrainingFlags,
-    images: ImageFlags,
-    files: FileFlags,
-    target: Target = None,
-    test: Test = None,
     method: Annotated[
         str, Option(metavar="NAME", help="elliptic, elliptic-iw, erm or another baseline.")
     ] = "elliptic",
     seed: Seed = 0,
-    split_by: SplitBy = None,
-    image_column: ImageColumn = None,
     overwrite: Overwrite = False,
     resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
     checkpoint_every: Annotated[
@@ -102,11 +58,10 @@ def fit(
     from elliptic_loss.cli import display
     from elliptic_loss.workflows.fit import fit
 
-    request = _request(data, target, test, split_by, image_column, files, columns, images)
     options = training.options() | {"method": method, "random_state": seed}
     with display.Terminal() as terminal:
         fitted = fit(
-            request,
+            study.request(),
             options,
             out,
             overwrite=overwrite,
@@ -157,14 +112,9 @@ def predict(
 @app.command()
 @expanding
 def compare(
-    data: Data,
     out: Out,
-    columns: ColumnFlags,
+    study: StudyFlags,
     training: TrainingFlags,
-    images: ImageFlags,
-    files: FileFlags,
-    target: Target = None,
-    test: Test = None,
     methods: Annotated[
         str | None, Option(metavar="A,B,C", help="All of them by default.", show_default=False)
     ] = None,
@@ -173,20 +123,17 @@ def compare(
     ] = None,
     seeds: Annotated[int, Option(min=1, help="How many seeds, counting up from --seed.")] = 3,
     seed: Seed = 0,
-    split_by: SplitBy = None,
-    image_column: ImageColumn = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Rank methods on the same splits. Run it again to continue after an interruption."""
     from elliptic_loss.cli import display
     from elliptic_loss.workflows.compare import ALL_METHODS, compare
 
-    request = _request(data, target, test, split_by, image_column, files, columns, images)
     names = ALL_METHODS if methods is None else [name.strip().lower() for name in methods.split(",")]
     options = training.options() | {"random_state": seed}
     with display.Terminal() as terminal:
         done = compare(
-            request,
+            study.request(),
             options,
             out,
             methods=names,

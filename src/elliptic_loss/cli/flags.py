@@ -1,11 +1,9 @@
 """The flags that several commands share, in sets. Nothing here imports the numerical libraries."""
 
-import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
-from functools import wraps
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -14,6 +12,7 @@ from elliptic_loss.errors import InputError
 if TYPE_CHECKING:
     from elliptic_loss.data.tables.hints import Hints
     from elliptic_loss.data.tables.layout import Layout
+    from elliptic_loss.workflows.study import Request
 
 
 def _flag(panel: str) -> Callable[..., Any]:
@@ -31,25 +30,6 @@ Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.", 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
 Seed = Annotated[int, Option(min=0, max=2**31, help="The same seed gives the same result.")]
 ImageColumn = Annotated[str | None, _image("The column of image paths.", metavar="COL")]
-
-
-def expanding(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of each dataclass parameter as flags, and hand the command the dataclass."""
-    signature = inspect.signature(command)
-    sets: dict[str, Any] = {name: p.annotation for name, p in signature.parameters.items() if is_dataclass(p.annotation)}
-    flat = [p for name, p in signature.parameters.items() if name not in sets]
-    flat += [p for kind in sets.values() for p in inspect.signature(kind).parameters.values()]
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        built = {
-            name: kind(**{f.name: given.pop(f.name) for f in fields(kind)}) for name, kind in sets.items()
-        }
-        command(**given, **built)
-
-    run.__signature__ = signature.replace(parameters=[p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in flat}
-    return run
 
 
 def _given(flags: Any) -> dict[str, Any]:
@@ -139,3 +119,32 @@ class ImageFlags:
 
     def options(self) -> dict[str, Any]:
         return _given(self)
+
+
+@dataclass
+class StudyFlags:
+    data: Data
+    columns: ColumnFlags
+    images: ImageFlags
+    files: FileFlags
+    target: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None
+    test: Annotated[Path | None, Option(metavar="DATA", help="Rows to score on.")] = None
+    split_by: Annotated[list[str] | None, _column("Units that stay in one fold.", metavar="COL")] = None
+    image_column: ImageColumn = None
+
+    def request(self) -> "Request":
+        from elliptic_loss.workflows.study import Request
+
+        return Request(
+            data=self.data,
+            target=self.target,
+            test=self.test,
+            groups=tuple(self.columns.group or ()),
+            split_by=tuple(self.split_by or ()),
+            layout=self.files.layout(),
+            hints=self.files.hints(self.columns),
+            task=cast(Any, self.columns.task),
+            positive=tuple(self.columns.positive or ()),
+            image_column=self.image_column,
+            vision=self.images.options(),
+        )

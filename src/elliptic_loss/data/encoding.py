@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_float_dtype
 
+from elliptic_loss.limits import MAX_CELLS
+
 # Features level off towards this many standard deviations, so that no outlier dominates a distance.
 _CLIP = 5.0
-# All categories together get this many features; the rarest levels go without.
+# All categories together get this many features, or fewer in a very long table; the rarest levels go without.
 _MOST_LEVELS = 512
 # A rarer level teaches nothing, and its name could point at a person.
 _FEWEST_ROWS = 3
@@ -59,7 +61,8 @@ class Encoder:
                 sizes = column.value_counts()
                 counts += [(-n, index, str(level)) for level, n in sizes[sizes >= _FEWEST_ROWS].items()]
         levels: dict[int, list[str]] = {}
-        for _, index, level in sorted(sorted(counts)[:_MOST_LEVELS], key=lambda entry: entry[1:]):
+        commonest = sorted(counts)[: min(_MOST_LEVELS, MAX_CELLS // max(len(table), 1))]
+        for _, index, level in sorted(commonest, key=lambda entry: entry[1:]):
             levels.setdefault(index, []).append(level)
         return cls(tuple(numbers), tuple(gaps), tuple(Levels(i, tuple(n)) for i, n in levels.items()))
 

@@ -27,9 +27,9 @@ def check_groups(groups: np.ndarray) -> None:
     sizes = np.bincount(groups)
     if (sizes == 1).sum() > len(sizes) / 2 or len(sizes) > MAX_GROUPS:
         raise InputError(
-            f"There are {len(sizes):,} groups, {(sizes == 1).sum():,} of them with one row. Groups are a few "
-            f"subpopulations to score apart, {MAX_GROUPS:,} at most. To keep units such as patients within "
-            "one fold, use --split-by (split_by in Python)."
+            f"{len(sizes):,} groups, {(sizes == 1).sum():,} of them with one row, are too many to score "
+            f"apart (at most {MAX_GROUPS:,}). Give a coarser --group. To keep units such as patients within "
+            "one fold in training, use --split-by (split_by in Python)."
         )
 
 

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from elliptic_loss.data.encoding import Encoder
 from elliptic_loss.data.images.pictures import Pictures
-from elliptic_loss.data.tables.stored import plain, restore
 from elliptic_loss.errors import InputError, check_choice, check_count
 from elliptic_loss.methods.base import Problem
 from elliptic_loss.models.base import Model
 from elliptic_loss.models.labels import Labels
 from elliptic_loss.models.predictor import Outputs, learn, learn_from_features, table_outputs
+from elliptic_loss.stored import plain, restore
 from elliptic_loss.training.backbones import SMALL_CNN, Backbone
 from elliptic_loss.training.devices import choose_device
 from elliptic_loss.training.ensemble import Ensemble

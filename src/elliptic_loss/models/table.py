@@ -6,21 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from elliptic_loss.data.encoding import Encoder
 from elliptic_loss.data.splits import copies_in
+from elliptic_loss.data.tables.names import as_names
 from elliptic_loss.data.tables.schema import Hints, Schema
 from elliptic_loss.data.tables.shift import Profile
-from elliptic_loss.data.tables.stored import plain, restore
 from elliptic_loss.data.tables.targets import read_keys
 from elliptic_loss.errors import InputError
 from elliptic_loss.models.base import Model
 from elliptic_loss.models.labels import Labels
 from elliptic_loss.models.predictor import Outputs, learn_from_features, table_outputs
+from elliptic_loss.stored import plain, restore
 from elliptic_loss.training.job import Watch
 from elliptic_loss.training.loop import under
 from elliptic_loss.training.members import Members
@@ -94,7 +94,7 @@ class TableModel(Model):
             self.feature_names_in_ = np.array([column.name for column in schema.columns], dtype=object)
 
     def _keys(self, frame: pd.DataFrame, name: str, given: Any) -> Any:
-        columns = _names(getattr(self, name))
+        columns = as_names(getattr(self, name))
         if columns and given is not None:
             raise InputError(f"{name} is given twice, to the constructor and to fit. Keep one.")
         if isinstance(given, str):
@@ -105,11 +105,11 @@ class TableModel(Model):
 
     def _hints(self) -> Hints:
         missing = tuple(
-            (str(c), value) for c, values in (self.missing or {}).items() for value in _names(values)
+            (str(c), value) for c, values in (self.missing or {}).items() for value in as_names(values)
         )
-        unused = _names(self.drop) + _names(self.groups) + _names(self.split_by)
+        unused = as_names(self.drop) + as_names(self.groups) + as_names(self.split_by)
         return Hints(
-            _names(self.categorical), _names(self.numeric), unused, missing, self.decimal, self.date_order
+            as_names(self.categorical), as_names(self.numeric), unused, missing, self.decimal, self.date_order
         )
 
     def _typed(self, X: Any) -> pd.DataFrame:
@@ -157,10 +157,6 @@ class TableModel(Model):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-def _names(names: Any) -> tuple[str, ...]:
-    return () if names is None else tuple(map(str, names if is_list_like(names) else [names]))
 
 
 def _frame(X: Any) -> pd.DataFrame:

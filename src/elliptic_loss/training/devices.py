@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from threading import RLock
 
 import numpy as np
@@ -12,6 +13,8 @@ from torch import Tensor, distributed
 from elliptic_loss.errors import InputError
 
 _GENERATORS = RLock()
+# Set only by `process_group`: a fit inside a user's own distributed program must not wait for other ranks.
+_RANK_AND_WORLD = ContextVar("rank_and_world", default=(0, 1))
 
 
 def choose_device(name: str) -> torch.device:
@@ -32,6 +35,8 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     """Use bf16 where the hardware computes in it; emulated, it is slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif hasattr(torch.cpu, "get_capabilities"):
+        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
@@ -55,22 +60,22 @@ def seed_generators(device: torch.device, *key: int) -> None:
 @contextmanager
 def process_group(device: torch.device) -> Iterator[None]:
     """Join the other ranks, if torchrun started this process."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or distributed.is_initialized():
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield
         return
     if device.type == "cuda":
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    token = _RANK_AND_WORLD.set((distributed.get_rank(), distributed.get_world_size()))
     try:
         yield
     finally:
+        _RANK_AND_WORLD.reset(token)
         distributed.destroy_process_group()
 
 
 def rank_and_world() -> tuple[int, int]:
-    if distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    return 0, 1
+    return _RANK_AND_WORLD.get()
 
 
 def summed_over_ranks(values: Tensor) -> Tensor:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from elliptic_loss.errors import InputError
+from elliptic_loss.limits import MAX_HELD_OUT_OUTPUTS
 from elliptic_loss.methods.base import Settings
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge, rows_by_fold
@@ -28,9 +30,9 @@ class Trial:
 
 @dataclass(frozen=True)
 class Ensemble:
-    """`held_out` answers `rows` with nothing that saw their labels: not weights, choice or calibration.
+    """`held_out` answers each of `rows` by its own fold's members, blended and calibrated on the other folds.
 
-    With a single validation set, the choice and the calibration did see them.
+    With a single validation set, that set has to serve for those choices too.
     """
 
     network: Members
@@ -42,26 +44,31 @@ class Ensemble:
 
 def fit_ensemble(job: Job, reader: Reader) -> Ensemble:
     """Search, then blend the candidates that do best together on held-out rows."""
-    judge = Judge(job)
-    found = search(job, judge)
-    padded, real = rows_by_fold(job.fold, job.folds)
-    stacked = member_outputs(job, found.best, padded.repeat(len(found.alive), 1))
-    outputs = torch.zeros(len(found.alive), len(job.fold), job.problem.outputs)
-    outputs[:, padded[real]] = stacked.unflatten(0, (-1, job.folds))[:, real]
-    *fold_blends, blend = _best_blends(found, outputs[:, judge.rows], judge, job.recipe.blend)
-
     fold = job.fold.numpy()
     rows = np.flatnonzero(fold >= 0)
-    answers, order = [], []
-    for f, chosen in enumerate(fold_blends):
-        blended, own = outputs[chosen].mean(0).double().numpy(), np.flatnonzero(fold == f)
-        others = np.setdiff1d(rows, own) if job.folds > 1 else own
-        answers.append(reader(blended[others], others)(blended[own]))
-        order.append(own)
-    held_out = Answers.gathered(answers, order)
+    if len(rows) * job.problem.outputs > MAX_HELD_OUT_OUTPUTS:
+        raise InputError(
+            f"{len(rows):,} held-out rows × {job.problem.outputs:,} classes or outputs is past the limit of "
+            f"{MAX_HELD_OUT_OUTPUTS:,}. Use fewer rows, or merge classes."
+        )
+    judge = Judge(job)
+    found = search(job, judge)
+    # Outputs are kept for the held-out rows only, at these places.
+    place = (job.fold >= 0).cumsum(0) - 1
+    padded, real = rows_by_fold(job.fold, job.folds)
+    stacked = member_outputs(job, found.best, padded.repeat(len(found.alive), 1))
+    outputs = torch.zeros(len(found.alive), len(rows), job.problem.outputs)
+    outputs[:, place[padded[real]]] = stacked.unflatten(0, (-1, job.folds))[:, real]
+    *fold_blends, blend = _best_blends(found, outputs[:, place[judge.rows]], judge, job.recipe.blend)
+
+    answers, owners = [], [fold[rows] == f for f in range(job.folds)]
+    for own, chosen in zip(owners, fold_blends, strict=True):
+        blended, others = outputs[chosen].mean(0).double().numpy(), ~own if job.folds > 1 else own
+        answers.append(reader(blended[others], rows[others])(blended[own]))
+    held_out = Answers.gathered(answers, [rows[own] for own in owners])
 
     members = (torch.tensor(blend)[:, None] * job.folds + torch.arange(job.folds)).flatten()
-    readout = reader(outputs[blend].mean(0).double().numpy()[rows], rows)
+    readout = reader(outputs[blend].mean(0).double().numpy(), rows)
     return Ensemble(found.best.take(members).cpu().eval(), readout, _trials(found, blend), rows, held_out)
 
 

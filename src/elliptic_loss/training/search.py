@@ -43,7 +43,7 @@ def search(job: Job, judge: Judge) -> Search:
         raise InputError(f"The method {job.method.name} does not apply here: {objection}.")
     recipe = job.recipe
     checks = {-(-recipe.steps * check // recipe.checks): check for check in range(1, recipe.checks + 1)}
-    with borrowed_generators(job.device):
+    with borrowed_generators(job.device), torch.enable_grad():
         checkpoint = Checkpoint(job)
         saved = checkpoint.read()
         trainer, found = _begin(job) if saved is None else _resume(job, saved)

@@ -9,20 +9,20 @@ import pandas as pd
 
 from elliptic_loss.data.encoding import Encoder
 from elliptic_loss.data.tables.hints import Hints
-from elliptic_loss.data.tables.names import listed
+from elliptic_loss.data.tables.names import as_names, listed
 from elliptic_loss.data.tables.reading import Layout, read_table
 from elliptic_loss.data.tables.shift import Profile
 from elliptic_loss.data.tables.targets import Task
-from elliptic_loss.errors import InputError, check_number
+from elliptic_loss.errors import InputError, check_number, prefixed
 from elliptic_loss.landscape.anticipation import Forecast
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.metrics.scores import score
 from elliptic_loss.report.contents import AuditReport, NewRows, PrincipleCheck
-from elliptic_loss.workflows.audit_forecast import Forecaster
-from elliptic_loss.workflows.audit_inputs import AuditInputs, Model
-from elliptic_loss.workflows.audit_regions import find_regions
-from elliptic_loss.workflows.audit_result import Audit
-from elliptic_loss.workflows.audit_suspects import find_suspects
+from elliptic_loss.workflows.auditing.forecast import Forecaster
+from elliptic_loss.workflows.auditing.inputs import AuditInputs, Model
+from elliptic_loss.workflows.auditing.regions import find_regions
+from elliptic_loss.workflows.auditing.result import Audit
+from elliptic_loss.workflows.auditing.suspects import find_suspects
 from elliptic_loss.workflows.outputs import REPORT_FILE, check_folder
 
 _NO_HINTS, _DETECT = Hints(), Layout()
@@ -63,9 +63,9 @@ def audit(
         random_state: The seed of the splits and the bridges.
     """
     check_number("sigma", sigma)
-    data, hints = _table("data", data), replace(hints, drop=(*hints.drop, *_names(drop)))
+    data, hints = _table("data", data), replace(hints, drop=(*hints.drop, *as_names(drop)))
     given = AuditInputs.read(
-        data, str(target), _names(predictions), _names(groups), model, hints, task, _names(positive)
+        data, str(target), as_names(predictions), as_names(groups), model, hints, task, as_names(positive)
     )
     outcome, typed, notes = given.outcome, given.schema.read(data, hints), []
     if typed.shape[1] == 0:
@@ -82,10 +82,8 @@ def audit(
     new_rows = outlook = None
     if new is not None:
         new = _table("new", new)
-        try:
+        with prefixed("In the new rows"):
             typed_new, predicted = given.schema.read(new, hints), given.predictions_of(new)
-        except InputError as error:
-            raise InputError(f"In the new rows: {error}") from None
         forecast = forecaster.for_new_rows(encoder.transform(typed_new), predicted)
         columns = {"expected_loss": forecast.loss, "distance": forecast.distance, "outside": forecast.outside}
         new_rows, outlook = _numbered(pd.DataFrame(columns), new), _outlook(forecast, outcome)
@@ -146,10 +144,6 @@ def run_audit(
     return result
 
 
-def _names(given: str | Sequence[str]) -> list[str]:
-    return [str(name) for name in (given if pd.api.types.is_list_like(given) else [given])]
-
-
 def _table(name: str, frame: pd.DataFrame) -> pd.DataFrame:
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"{name} must be a pandas DataFrame, but is {type(frame).__name__}.")
@@ -184,7 +178,7 @@ def _principle(
     if not numeric or (given.outcome.classes and given.outcome.proba is None):
         notes.append("The maximum-principle check needs a numeric column and, for classes, probabilities.")
         return None
-    from elliptic_loss.workflows.audit_principle import check_principle  # loads torch
+    from elliptic_loss.workflows.auditing.principle import check_principle  # loads torch
 
     def predict(frame: pd.DataFrame) -> np.ndarray:
         chosen, proba = given.columns.read(model(frame))

@@ -1,7 +1,7 @@
 """`elliptic fit`: from data to a model, its scores and a report."""
 
-import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from elliptic_loss.workflows.opening import open_study
 from elliptic_loss.workflows.outputs import MODEL_FILE, REPORT_FILE, check_folder, noting_warnings, versions
 from elliptic_loss.workflows.study import Observer, Request, Study, Unobserved, candidates_of
 
+_METRICS_FILE = "metrics.json"
 _THUMBNAILS = 12
 
 
@@ -43,9 +44,9 @@ def fit(
 ) -> Fitted | None:
     """Train the model that `options` describe, and ERM beside it. Under torchrun, only rank 0 returns."""
     observer, unfinished = observer or Unobserved(), out / "unfinished"
-    # The model is written last, so one that exists is a finished run's, or the one that --overwrite replaces.
+    # An interrupted run was started with leave to replace whatever the folder holds.
     interrupted = any(unfinished.glob("*.checkpoint"))
-    check_folder(out, [MODEL_FILE], overwrite or (resume and interrupted))
+    check_folder(out, [MODEL_FILE, _METRICS_FILE, REPORT_FILE], overwrite or (resume and interrupted))
     if interrupted and not (resume or overwrite):
         raise InputError(f"{out} holds an unfinished run. Continue it with --resume, or --overwrite it.")
     with process_group(choose_device(options.get("device", "auto"))):
@@ -73,11 +74,14 @@ def fit(
         return None
     fitted = _assess(study, model, baseline)
     try:
-        write_json(out / "metrics.json", _record(request, study, fitted))
+        write_json(out / _METRICS_FILE, _record(request, study, fitted))
         write_fit_report(fitted.report, out / REPORT_FILE)
     finally:
         model.save(out / MODEL_FILE)
-    shutil.rmtree(unfinished, ignore_errors=True)
+    for used in (*unfinished.glob("*.checkpoint"), *unfinished.glob("*.features")):
+        used.unlink()
+    with suppress(OSError):
+        unfinished.rmdir()
     return fitted
 
 

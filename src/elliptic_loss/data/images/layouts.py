@@ -15,7 +15,7 @@ from elliptic_loss.data.images.official import INDEX_FILES, read_official
 from elliptic_loss.data.images.pictures import Pictures
 from elliptic_loss.data.images.sets import ImageSet
 from elliptic_loss.data.tables.reading import Layout, read_table
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, prefixed
 
 __all__ = ["ImageSet", "find_images", "images_in_table", "is_image_source"]
 
@@ -81,9 +81,8 @@ def _in_folder(folder: Path, keep_unlabelled: bool) -> ImageSet:
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error.__cause__
+        with prefixed(path):
+            yield
     except OSError as error:
         raise InputError(
             f"{error.filename or path}: It cannot be read ({error.strerror or error})."

@@ -15,9 +15,8 @@ from elliptic_loss.data.images.pixels import CHANNELS
 from elliptic_loss.data.images.sets import TEST, TRAIN, VALIDATION, ImageSet
 from elliptic_loss.data.tables.names import listed
 from elliptic_loss.errors import InputError
-from elliptic_loss.limits import MAX_ROWS
+from elliptic_loss.limits import MAX_ROWS, MAX_UNPACKED_BYTES
 
-MAX_UNPACKED_BYTES = 8 * 1024**3
 _PARTS = {"train": TRAIN, "val": VALIDATION, "test": TEST}
 
 

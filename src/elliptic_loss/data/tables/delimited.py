@@ -13,13 +13,13 @@ from charset_normalizer import from_bytes
 from elliptic_loss.data.tables.layout import Layout, Row
 from elliptic_loss.data.tables.sizes import check_size
 from elliptic_loss.errors import InputError
+from elliptic_loss.limits import MAX_LINE_LENGTH
 
 # Commas come late: they also occur in the numbers and the prose of files that use another separator.
 _SEPARATORS = "\t;|, "
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 2**21
-_LONGEST_LINE = 2**25
 _SPLIT_NUMBER = re.compile(r" *(-?\d+([ .]\d{3})*(,\d+)?|-?\d+(,\d{3})+(\.\d+)?)? *")
 _NUMBER = r"[-+]?[\d.,]+([eE][-+]?\d+)?"
 
@@ -62,8 +62,8 @@ def _decode(content: bytes, encoding: str | None) -> str:
 
 def _lines(text: str) -> Iterator[str]:
     for number, line in enumerate(re.finditer(r".*\n|.+", text), start=1):
-        if line.end() - line.start() > _LONGEST_LINE:
-            raise InputError(f"Line {number} is longer than the limit of {_LONGEST_LINE:,} characters.")
+        if line.end() - line.start() > MAX_LINE_LENGTH:
+            raise InputError(f"Line {number} is longer than the limit of {MAX_LINE_LENGTH:,} characters.")
         yield line[0]
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
+from typing import Any
 
 import pandas as pd
 
@@ -16,6 +17,11 @@ _INDEX = re.compile(r"unnamed:\d+|index|idx|level_0|row_?(no|num|number|names)?|
 def fold(name: object) -> str:
     """The form in which names that differ only in case and spaces are equal."""
     return "".join(str(name).casefold().split())
+
+
+def as_names(given: Any) -> tuple[str, ...]:
+    """None, one name or several, as text."""
+    return () if given is None else tuple(map(str, given if pd.api.types.is_list_like(given) else [given]))
 
 
 def names_a_key(name: str) -> bool:

@@ -15,7 +15,7 @@ from elliptic_loss.data.tables.parquet import read_parquet
 from elliptic_loss.data.tables.rows import assemble
 from elliptic_loss.data.tables.sizes import check_size
 from elliptic_loss.data.tables.workbooks import sheet_rows
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, prefixed
 
 __all__ = ["Layout", "read_table"]
 
@@ -36,9 +36,8 @@ def read_table(path: str | Path, layout: Layout = _DETECT, expected: Collection[
     """
     path = Path(path)
     try:
-        return _read(path, layout, expected)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        with prefixed(path):
+            return _read(path, layout, expected)
     except _DAMAGE as error:
         raise InputError(f"{path}: It is damaged, or is not a table ({error}).") from error
     except OSError as error:

@@ -13,8 +13,8 @@ from elliptic_loss.data.tables.inference import infer_column, is_bare_counter
 from elliptic_loss.data.tables.names import ColumnFinder, listed
 from elliptic_loss.data.tables.numbers import table_mark
 from elliptic_loss.data.tables.sizes import check_size
-from elliptic_loss.data.tables.stored import damaged, plain, restore
 from elliptic_loss.errors import InputError
+from elliptic_loss.stored import damaged, plain, restore
 
 __all__ = ["Column", "Hints", "Schema"]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from elliptic_loss.data.tables.names import listed
-from elliptic_loss.data.tables.stored import damaged, plain, restore
+from elliptic_loss.stored import damaged, plain, restore
 
 _COMMON_ROWS = 10  # a rarer category could point to a person, so its name is not kept
 _MOST_NAMED = 3

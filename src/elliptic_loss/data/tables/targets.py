@@ -14,9 +14,9 @@ from elliptic_loss.data.tables.columns import Column
 from elliptic_loss.data.tables.hints import Hints
 from elliptic_loss.data.tables.names import find_column, fold, listed
 from elliptic_loss.data.tables.numbers import Numbers, table_mark, typed_numbers
-from elliptic_loss.data.tables.stored import damaged, plain, restore
 from elliptic_loss.errors import InputError
 from elliptic_loss.limits import MAX_CLASSES
+from elliptic_loss.stored import damaged, plain, restore
 
 Task = Literal["classification", "regression"]
 MISSING_KEY = "(missing)"

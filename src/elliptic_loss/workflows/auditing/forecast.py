@@ -6,7 +6,7 @@ import numpy as np
 
 from elliptic_loss.landscape.anticipation import Forecast, LossForecast
 from elliptic_loss.metrics.outcome import Outcome
-from elliptic_loss.workflows.audit_predictions import Predictions
+from elliptic_loss.workflows.auditing.predictions import Predictions
 
 _MOST_FITTED_ROWS = 50_000
 

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from elliptic_loss.data.splits import check_groups
 from elliptic_loss.data.tables.hints import Hints
 from elliptic_loss.data.tables.names import ColumnFinder, listed
 from elliptic_loss.data.tables.schema import Schema
 from elliptic_loss.data.tables.targets import Task, read_keys, read_target
 from elliptic_loss.errors import InputError
-from elliptic_loss.limits import MAX_GROUPS
 from elliptic_loss.metrics.outcome import Outcome
-from elliptic_loss.workflows.audit_predictions import PROBA, PredictionColumns, Predictions
+from elliptic_loss.workflows.auditing.predictions import PROBA, PredictionColumns, Predictions
 
 Model = Callable[[pd.DataFrame], Any]
 _FEWEST_ROWS = 20
@@ -129,10 +129,5 @@ def _groups(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray | None:
     if not names:
         return None
     keys = read_keys(frame, names)
-    sizes = pd.Series(keys).value_counts()
-    if len(sizes) > MAX_GROUPS or 2 * (sizes == 1).sum() > len(keys):
-        raise InputError(
-            f"{listed(names)} makes {len(sizes):,} groups of {len(keys):,} rows, too many to score apart "
-            f"(at most {MAX_GROUPS:,}, with most rows in company). Give a coarser --group."
-        )
+    check_groups(pd.factorize(keys)[0])
     return keys
