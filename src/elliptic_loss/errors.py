@@ -18,7 +18,7 @@ class TrainingError(RuntimeError):
 
 
 class TrainingWarning(UserWarning):
-    """Training went on, but not as its method intends."""
+    """Training went on, but with something that the user should know."""
 
 
 class MissingExtraError(ImportError):

@@ -146,7 +146,7 @@ def test_normalised_weights_sum_to_one_whatever_their_logs():
     torch.testing.assert_close(normalised(logs[:, None])[:, 0], expected)
 
 
-@pytest.mark.parametrize("weighting", ["kl", "girsanov", "rise"])
+@pytest.mark.parametrize("weighting", ["kl", "girsanov"])
 def test_weights_never_overflow(weighting):
     model, x, y = nn.Linear(2, 1), torch.randn(8, 2) * 1e3, torch.randn(8) * 1e6
     for drift in (1.0, 1e30):

@@ -114,6 +114,13 @@ def test_regression_by_new_units(elliptic, tmp_path):
     assert metrics(tmp_path)["columns"]["town"] == "group"
 
 
+def test_with_nothing_to_balance_the_rival_is_plain_erm(elliptic, tmp_path):
+    people().drop(columns="label").to_csv("v.csv", index=False)
+    aim = ("--group", "sex", "--objective", "worst", "--no-train-on-groups")
+    elliptic("fit", "v.csv", "--target", "value", *aim, "--out", "out", *QUICK)
+    assert list(metrics(tmp_path)["scores"]) == ["elliptic", "ERM", "constant"]
+
+
 def test_flags_override_the_reading_and_are_saved(fit):
     fit(
         "--categorical",
@@ -158,6 +165,7 @@ def test_columns_that_would_mislead_are_named(fit):
         ),
         (TRAIN, ("--test", "absent.csv"), "absent.csv"),
         (TRAIN, ("--method", "c-mixup"), "does not apply"),
+        (TRAIN, ("--method", "mixup", "--sigma", 1), "setting of bridges"),
         (TRAIN, ("--missing", "age"), "COL=VALUE"),
         (TRAIN, ("--size", 32), "is for images"),
     ],

@@ -48,6 +48,7 @@ def test_a_resumed_run_ends_with_the_same_weights(elliptic, tmp_path, method, st
     run_until(command, tmp_path / f"broken/unfinished/{method}.checkpoint", step, stop)
     assert "--resume" in elliptic(*command, fails=True)
     assert "seed" in elliptic(*command, "--resume", "--seed", 1, fails=True)
+    assert f"run of {method}" in elliptic(*command, "--resume", "--method", "jtt", fails=True)
     elliptic(*command, "--resume")
     elliptic(*FIT, "--method", method, "--out", "whole")
     resumed, whole = (read_archive(f"{name}/model.elliptic", "model") for name in ("broken", "whole"))

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_digits
@@ -13,7 +14,7 @@ from toy import QUICK, people, shortcut, split, worst_error
 
 from elliptic_loss import EllipticClassifier, EllipticRegressor
 from elliptic_loss.data.noise import shuffle_half
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, TrainingWarning
 
 TRAIN, NEW = people(), people(200, seed=1)
 
@@ -111,12 +112,18 @@ def test_a_bridge_is_chosen_for_noisy_labels_and_none_for_a_clean_function():
 
 def test_zero_drift_is_plain_elliptic():
     x, y = split(TRAIN, "label")
-    plain, zero, tilted = (
+    plain, zero, tilted, girsanov = (
         EllipticClassifier(sigma=0.5, **QUICK, **more).fit(x, y).predict_proba(x)
-        for more in ({}, {"method": "elliptic-iw", "drift": 0.0}, {"drift": 2.0})
+        for more in (
+            {},
+            {"method": "elliptic-iw", "drift": 0.0},
+            {"drift": 2.0},
+            {"drift": 2.0, "weighting": "girsanov"},
+        )
     )
     assert np.array_equal(plain, zero)
     assert not np.allclose(plain, tilted)
+    assert 0 < np.abs(girsanov - tilted).mean() < 0.2
 
 
 @pytest.mark.parametrize("options", [{"sigma": 2.0}, {"objective": "worst"}, {"class_weight": "balanced"}])
@@ -206,3 +213,34 @@ def test_infinities_are_named():
     x, y = split(TRAIN, "value")
     with pytest.raises(InputError, match="score"):
         EllipticRegressor().fit(x.assign(score=x["score"].mask(x.index == 3, np.inf)), y)
+
+
+def test_counts_as_weights_give_the_counted_rates():
+    rates = np.array([0.1, 0.9, 0.2, 0.8, 0.3, 0.7])
+    x, y = pd.DataFrame({"kind": list("abcdef") * 2}), np.repeat([0, 1], 6)
+    model = EllipticClassifier(method="erm", **QUICK).fit(
+        x, y, sample_weight=(200 * np.r_[1 - rates, rates]).round()
+    )
+    np.testing.assert_allclose(model.predict_proba(x[:6])[:, 1], rates, atol=0.07)
+
+
+def test_one_wild_target_does_not_ruin_the_fit():
+    x, y = split(TRAIN, "value")
+    with pytest.warns(TrainingWarning, match="row 8"):
+        model = EllipticRegressor(random_state=0, epochs=25).fit(x, y.mask(y.index == 7, 99_999))
+    assert model.score(*split(NEW, "value")) > 0.6
+
+
+def test_other_libraries_tables_are_read_by_name(classifier):
+    np.testing.assert_array_equal(
+        classifier.predict(pa.Table.from_pandas(NEW.iloc[:, ::-1])), classifier.predict(NEW)
+    )
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [("boolean", "b"), ("Int64", "i"), ("category", "b")])
+def test_nullable_labels_and_nested_column_names(dtype, kind):
+    x = TRAIN[["score", "age"]].set_axis(pd.MultiIndex.from_tuples([("a", 1), ("a", 2)]), axis=1)
+    y = (TRAIN["score"] > 0).astype(dtype)
+    predicted = EllipticClassifier(method="erm", **QUICK).fit(x, y).predict(x)
+    assert predicted.dtype.kind == kind
+    assert (predicted == y).mean() > 0.9

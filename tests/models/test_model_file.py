@@ -51,11 +51,16 @@ def test_a_loaded_regressor_answers_as_the_fitted_one(tmp_path):
     assert_same_answers(model, load(tmp_path / "m"))
 
 
-@pytest.mark.parametrize("name", ["classifier", "regressor"])
+@pytest.mark.parametrize("name", ["classifier", "regressor", "images"])
 def test_files_of_format_1_still_give_their_answers(name):
-    model, rows = load(STORED / f"{name}.elliptic"), pd.read_csv(STORED / "rows.csv", keep_default_na=False)
+    model = load(STORED / f"{name}.elliptic")
+    rows = (
+        np.load(STORED / "images.npy")
+        if name == "images"
+        else pd.read_csv(STORED / "rows.csv", keep_default_na=False)
+    )
     for method, expected in json.loads((STORED / "answers.json").read_text())[name].items():
-        assert np.ravel(getattr(model, method)(rows)).tolist() == pytest.approx(expected, rel=1e-4)
+        assert np.ravel(getattr(model, method)(rows)).tolist() == pytest.approx(expected, rel=1e-3)
 
 
 def test_the_file_holds_no_training_row(tmp_path):

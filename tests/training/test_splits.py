@@ -5,7 +5,7 @@ from toy import QUICK
 
 from elliptic_loss import EllipticClassifier, EllipticRegressor
 from elliptic_loss.data.encoding import Encoder
-from elliptic_loss.data.splits import copies_in, deal
+from elliptic_loss.data.splits import copies_in, deal, joined
 from elliptic_loss.errors import InputError
 
 RNG = np.random.default_rng(0)
@@ -56,3 +56,25 @@ def test_an_outlier_neither_squashes_its_column_nor_dominates():
 def test_many_categories_get_a_bounded_number_of_features():
     table = pd.DataFrame({"zip": [f"z{row // 3}" for row in range(30_000)]})
     assert Encoder.fit(table).width == 512
+
+
+def test_a_common_pattern_is_spread_over_the_folds_but_oversampled_rows_are_not():
+    rows = np.random.default_rng(0).normal(size=(300, 3))
+    assert len(set(copies_in(pd.DataFrame(np.r_[rows, np.zeros((80, 3))])))) == 380
+    assert len(set(copies_in(pd.DataFrame(np.r_[rows, np.tile(rows[:12], (20, 1))])))) == 300
+
+
+def test_replicates_of_a_few_doses_are_not_copies():
+    dose = np.repeat(np.arange(8.0), 4)[:, None]
+    assert (
+        EllipticRegressor(method="erm", random_state=0)
+        .fit(dose, np.sin(dose[:, 0]))
+        .score(dose, np.sin(dose[:, 0]))
+        > 0.9
+    )
+
+
+def test_copies_merge_units_unless_that_chains_them_all():
+    units = np.arange(100) // 2
+    assert len(set(joined(units, np.r_[0, 1, 1, 3:100], folds=5))) == 49
+    assert len(set(joined(units, (np.arange(100) + 1) // 2, folds=5))) == 50

@@ -65,8 +65,6 @@ def _log_weights(
     if tilt.weighting == "kl":
         excess = losses.detach() - (loss.floor(y.detach()).view(s.shape) if loss.floor else 0)
         return scaled(tilt.drift, excess)
-    if tilt.weighting == "rise":
-        return scaled(tilt.drift, losses[:, 1:] - losses[:, :1]).detach()
     along_x, along_y = torch.autograd.grad(losses.sum(), (x, y), retain_graph=True, materialize_grads=True)
     y, along_y = y.detach().reshape(*s.shape, -1), along_y.reshape(*s.shape, -1)
     if classes and not is_zero(tilt.sigma_y):

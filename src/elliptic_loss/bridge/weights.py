@@ -8,7 +8,7 @@ from torch import Tensor
 
 from elliptic_loss.bridge.paths import PerMember, scaled
 
-WEIGHTINGS = ("kl", "girsanov", "rise")
+WEIGHTINGS = ("kl", "girsanov")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Tilt:
     @property
     def from_start(self) -> bool:
         """Whether the weights need Z₀ in front of each path."""
-        return self.weighting != "kl"
+        return self.weighting == "girsanov"
 
 
 def girsanov_log_weights(

@@ -92,6 +92,7 @@ class TrainingFlags:
     ] = None
     sigma: Annotated[float | None, _train("The bridges' noise; chosen by default.")] = None
     drift: Annotated[float | None, _train("The strength ξ of the importance weights.")] = None
+    weighting: Annotated[str | None, _train("Their form: kl (default), or the paper's girsanov.")] = None
     pairing: Annotated[str | None, _train("distance, nearest, uniform, target or group.")] = None
     class_weight: Annotated[str | None, _train("balanced, to weight the classes equally.")] = None
     threshold: Annotated[float | None, _train("Predict the second of two classes from this probability.")] = (

@@ -33,27 +33,38 @@ def check_groups(groups: np.ndarray) -> None:
         )
 
 
+def repeats_by_chance(table: pd.DataFrame) -> bool:
+    """Whether the columns take so few values that unrelated rows are likely to be equal."""
+    distinct = table.drop_duplicates()
+    agreement = [(c.value_counts(normalize=True, dropna=False) ** 2).sum() for _, c in distinct.items()]
+    return bool(len(distinct) * np.prod(agreement) >= 0.1)
+
+
 def copies_in(table: pd.DataFrame) -> np.ndarray:
-    """Give equal rows one number, unless the columns take so few values that rows repeat by chance.
+    """Give copies of a row one number.
 
-    Holding out every row of a common pattern would hide that pattern from a member altogether.
+    Equal rows are not copies if they are equal by chance, or are a common pattern such as all zeros.
+    Holding those out together would hide from a member what new rows will often show.
     """
+    alone = np.arange(len(table))
     if table.shape[1] == 0:
-        return np.arange(len(table))
-    codes, distinct = pd.factorize(pd.util.hash_pandas_object(table, index=False))
-    if len(distinct) < len(table) / 5:
-        once = table.iloc[np.unique(codes, return_index=True)[1]]
-        agreement = [(c.value_counts(normalize=True, dropna=False) ** 2).sum() for _, c in once.items()]
-        if len(once) * np.prod(agreement) >= 0.1:
-            return np.arange(len(table))
-    return codes
+        return alone
+    codes = pd.factorize(pd.util.hash_pandas_object(table, index=False))[0]
+    sizes = np.bincount(codes)
+    if sizes.max() == 1 or repeats_by_chance(table):
+        return alone
+    # Oversampling leaves many large sets of about one size, where a common pattern stands out.
+    usual = np.median(sizes[sizes > 1]) if (sizes > 1).sum() >= 5 else 1
+    common = sizes > max(5, len(table) / 50, 3 * usual)
+    return pd.factorize(np.where(common[codes], len(sizes) + alone, codes))[0]
 
 
-def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Number the sets of rows that are linked through either code."""
-    size = int(first.max() + second.max()) + 2
-    links = coo_array((np.ones(len(first), bool), (first, first.max() + 1 + second)), shape=(size, size))
-    return pd.factorize(connected_components(links, directed=False)[1][first])[0]
+def joined(units: np.ndarray, copies: np.ndarray, folds: int) -> np.ndarray:
+    """Merge the units that share a copy, unless that chains them into more than a fold can hold."""
+    size = int(units.max() + copies.max()) + 2
+    links = coo_array((np.ones(len(units), bool), (units, units.max() + 1 + copies)), shape=(size, size))
+    merged = pd.factorize(connected_components(links, directed=False)[1][units])[0]
+    return merged if np.bincount(merged).max() <= max(len(units) / folds, np.bincount(units).max()) else units
 
 
 def deal(units: np.ndarray, strata: np.ndarray, folds: int, seed: int) -> np.ndarray:
@@ -64,7 +75,10 @@ def deal(units: np.ndarray, strata: np.ndarray, folds: int, seed: int) -> np.nda
     """
     _, first, index, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
-        raise InputError("All rows belong to one unit of --split-by (split_by), so none can be held out.")
+        raise InputError(
+            "The training rows are all in one unit of --split-by (split_by), so none can be held out. "
+            "Images with no test part need three units."
+        )
     large = np.where(sizes > max(len(units) / (10 * folds), 1), sizes, 0)
     order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), strata[first], -large))
     loads = [(0, fold) for fold in range(min(folds, len(sizes)))]

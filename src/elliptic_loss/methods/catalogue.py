@@ -35,8 +35,11 @@ METHODS: dict[str, type[Method]] = {
 
 
 def make_method(
-    name: str, sigma: float | None = None, drift: float | None = None, pairing: str | None = None
+    name: str, sigma: float | None, drift: float | None, pairing: str | None, weighting: str
 ) -> Method:
-    """Return the named method. None leaves a setting to be chosen; only bridges have these three."""
+    """Return the named method. None leaves a setting to be chosen; only bridges have these settings."""
     method = METHODS[check_choice("method", name, METHODS)]
-    return method(sigma, drift, pairing) if issubclass(method, Elliptic) else method()
+    if not issubclass(method, Elliptic):
+        return method()
+    # Girsanov's weight is a sum along the path, so it needs several times on each.
+    return method(sigma, drift, pairing, weighting, steps=3 if weighting == "girsanov" else 1)

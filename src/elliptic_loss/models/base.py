@@ -46,6 +46,11 @@ class Model(Options):
         self._threshold(0 if labels.classes is None else len(labels.classes))
         return labels.weighted(getattr(self, "class_weight", None))
 
+    def _objection(self, labels: Labels) -> str | None:
+        """Refuse bad settings, and say why the method does not apply to these labels, if it does not."""
+        problem = self._prepared(labels).problem(self._worst())[0]
+        return self._method().objection(self._known_in_training(problem))
+
     def _finish(self, labels: Labels, predictor: Predictor, held_out: HeldOut) -> None:
         self._predictor, self._flat = predictor, labels.y.ndim == 1
         self._held_out = held_out._replace(answers=self._decided(held_out.answers))
@@ -122,7 +127,7 @@ class Model(Options):
     def sigma_(self) -> float | None:
         """σ of the best candidate in the model, or None if that has no bridge."""
         check_is_fitted(self)
-        best = min((trial for trial in self._predictor.trials if trial.weight), key=lambda t: t.loss or 0)
+        best = self._predictor.best
         return best.settings.get("sigma") if best.settings.get("prob") else None
 
     def save(self, path: str | Path) -> None:

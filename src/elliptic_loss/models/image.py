@@ -102,12 +102,15 @@ class EllipticImageModel(Model):
         """Return one column per label of `classes_`, calibrated on the validation rows."""
         return self._answer(X)[0].values
 
+    def _is_pretrained(self, name: str) -> bool:
+        return self.pretrained and name != SMALL_CNN
+
     def _plan(self, pictures: Pictures) -> tuple[Backbone, bool]:
         """Return the backbone for these pictures, and whether it is to be frozen."""
         side, size = pictures.check(), None if self.size == "auto" else check_count("size", self.size)
         small = (size or side) <= _SMALL_SIDE and self.freeze is not True
         name = self.backbone if self.backbone != "auto" else SMALL_CNN if small else DEFAULT_BACKBONE
-        pretrained = self.pretrained and name != SMALL_CNN
+        pretrained = self._is_pretrained(name)
         if self.freeze not in (True, False, "auto"):
             raise InputError(f'freeze must be True, False or "auto", but is {self.freeze!r}.')
         if self.freeze is True and not pretrained:
@@ -136,7 +139,7 @@ class EllipticImageModel(Model):
         self._backbone, self._body, seed = backbone, None, self._seed()
         part = labels.folds(pd.factorize(pictures.digests())[0], self._folds() or _PARTS, seed)
         fold = np.where(part == 0, 0, -1)
-        pretrained = self.pretrained and backbone.name != SMALL_CNN
+        pretrained = self._is_pretrained(backbone.name)
         recipe = self._recipe(int((fold != 0).sum()), pretrained)
 
         def network(problem: Problem, members: int) -> Members:

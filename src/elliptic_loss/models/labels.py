@@ -1,20 +1,25 @@
 """What is known about the training rows besides their inputs."""
 
-from collections.abc import Mapping
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
+from pandas.api.types import is_extension_array_dtype
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from elliptic_loss.data.splits import check_groups, codes_of, deal, joined
-from elliptic_loss.errors import InputError, check_number
+from elliptic_loss.data.wild import tamed
+from elliptic_loss.errors import InputError, TrainingWarning
 from elliptic_loss.limits import MAX_CLASSES
 from elliptic_loss.methods.base import Problem
+from elliptic_loss.models.weights import checked_class_weights, checked_sample_weights
 from elliptic_loss.training.readout import ClassReader, Reader, Readout
+
+_MOST_COUNTED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,9 @@ class Labels:
 
     @classmethod
     def of_classes(cls, y: Any) -> Self:
-        y = column_or_1d(y, warn=True)
+        # scikit-learn would turn nullable integers and booleans into floats.
+        nullable = is_extension_array_dtype(getattr(y, "dtype", None))
+        y = column_or_1d(y.to_numpy(object) if nullable else y, warn=True)
         if pd.isna(y).any():
             raise InputError(
                 f"y is missing (NaN) in {pd.isna(y).sum():,} rows. Fill in or remove those rows."
@@ -40,7 +47,7 @@ class Labels:
             y = pd.Series(y).infer_objects().to_numpy()
         if y.dtype == object and not all(isinstance(label, str) for label in y):
             raise InputError(
-                "Unknown label type: y must hold text, whole numbers or booleans, and one kind only."
+                "Unknown label type: y must hold only text, only whole numbers or only booleans."
             )
         check_classification_targets(y)
         classes, indices = np.unique(y, return_inverse=True)
@@ -75,7 +82,7 @@ class Labels:
             self,
             groups=groups,
             units=None if split_by is None else codes_of("split_by", split_by, rows),
-            weight=None if sample_weight is None else _sample_weights(sample_weight, rows),
+            weight=None if sample_weight is None else checked_sample_weights(sample_weight, rows),
             validation=validation,
         )
 
@@ -84,11 +91,17 @@ class Labels:
             return self
         if self.classes is None:
             raise InputError("class_weight needs a target with classes.")
-        return replace(self, class_weight=_class_weights(class_weight, self.classes, self.y))
+        return replace(self, class_weight=checked_class_weights(class_weight, self.classes, self.y))
 
     @property
     def values(self) -> np.ndarray:
         return self.y.reshape(len(self.y), -1)
+
+    @property
+    def relative_weight(self) -> np.ndarray:
+        return (
+            np.ones(len(self.y)) if self.weight is None else self.weight / self.weight[self.weight > 0].mean()
+        )
 
     def problem(self, worst: bool, images: bool = False) -> tuple[Problem, Reader]:
         """Return the problem to train on, and the way back from its outputs."""
@@ -97,34 +110,55 @@ class Labels:
             problem = Problem(torch.tensor(self.y), len(self.classes), groups, worst, images)
             return problem, ClassReader(
                 self.y,
-                np.ones(len(self.y)) if self.weight is None else self.weight,
+                self.relative_weight,
                 np.ones(len(self.classes)) if self.class_weight is None else self.class_weight,
                 problem.cells.numpy() if worst else None,
             )
         if worst and groups is None:
             raise InputError('In regression, the objective "worst" needs groups (--group).')
-        centre = np.average(self.values, 0, self.weight)
-        spread = np.sqrt(np.average((self.values - centre) ** 2, 0, self.weight))
+        values = tamed(self.values)
+        centre = np.average(values, 0, self.weight)
+        spread = np.sqrt(np.average((values - centre) ** 2, 0, self.weight))
         if not np.isfinite(spread).all():
             raise InputError("y is too large for its squared error to be computed. Rescale it.")
-        y = torch.tensor((self.values - centre) / np.where(spread > 0, spread, 1), dtype=torch.float32)
+        y = torch.tensor((values - centre) / np.where(spread > 0, spread, 1), dtype=torch.float32)
         readout = Readout(centre=tuple(centre.tolist()), spread=tuple(spread.tolist()))
         return Problem(y, 0, groups, worst, images), lambda outputs, rows: readout
 
+    def warn_of_wild_values(self) -> None:
+        if self.classes is None and len(wild := np.flatnonzero((tamed(self.values) != self.values).any(1))):
+            warnings.warn(
+                f"{len(wild):,} of the targets lie far beyond all others, first in row {wild[0] + 1:,}. "
+                "Training and expected_loss pull them in, but scores do not. If they are wrong, remove them.",
+                TrainingWarning,
+                stacklevel=2,
+            )
+
     def draw_weights(self) -> torch.Tensor | None:
-        if self.class_weight is None:
-            return None if self.weight is None else torch.tensor(self.weight, dtype=torch.float32)
-        weight = self.class_weight[self.y] * (1 if self.weight is None else self.weight)
-        return torch.tensor(weight, dtype=torch.float32)
+        if self.class_weight is None and self.weight is None:
+            return None
+        by_class = 1 if self.class_weight is None else self.class_weight[self.y]
+        return torch.tensor(self.relative_weight * by_class, dtype=torch.float32)
+
+    def counted_rows(self) -> np.ndarray | None:
+        """Return each row's number as often as its weight says, if the weights could be counts."""
+        if (
+            self.weight is None
+            or (self.weight % 1).any()
+            or not len(self.y) < self.weight.sum() <= _MOST_COUNTED
+        ):
+            return None
+        return np.repeat(np.arange(len(self.y)), self.weight.astype(np.int64))
+
+    def unweighted(self, rows: np.ndarray) -> Self:
+        groups, units = (None if codes is None else codes[rows] for codes in (self.groups, self.units))
+        return replace(self, y=self.y[rows], groups=groups, units=units, weight=None)
 
     def folds(self, copies: np.ndarray, count: int, seed: int) -> np.ndarray:
         """Return each row's fold. Given validation rows are fold 0, and the rest are never held out."""
         if self.validation is not None:
             return self.validation.astype(np.int64) - 1
-        units = copies if self.units is None else joined(self.units, copies)
-        # Copies that span units would chain them all together, and then the units alone must do.
-        if self.units is not None and units.max() < min(self.units.max(), count - 1):
-            units = self.units
+        units = copies if self.units is None else joined(self.units, copies, count)
         strata = (
             self.y if self.classes is not None else pd.qcut(self.values[:, 0].argsort().argsort(), 10, False)
         )
@@ -132,29 +166,5 @@ class Labels:
 
     def losses(self, rows: np.ndarray, values: np.ndarray, chosen: np.ndarray | None) -> np.ndarray:
         if chosen is None:
-            return ((values - self.values[rows]) ** 2).mean(1)
+            return ((values - tamed(self.values)[rows]) ** 2).mean(1)
         return (chosen != self.y[rows]).astype(np.float64)
-
-
-def _sample_weights(sample_weight: Any, rows: int) -> np.ndarray:
-    weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    if weight.shape != (rows,):
-        raise InputError(f"sample_weight must have shape ({rows},), but has {weight.shape}.")
-    if (weight < 0).any() or not weight.any():
-        raise InputError("sample_weight must not be negative, and needs at least one weight above zero.")
-    return weight / weight[weight > 0].mean()
-
-
-def _class_weights(class_weight: Any, classes: np.ndarray, y: np.ndarray) -> np.ndarray:
-    if class_weight == "balanced":
-        return len(y) / (len(classes) * np.bincount(y, minlength=len(classes)).clip(1))
-    if not isinstance(class_weight, Mapping):
-        raise InputError(f'class_weight must be None, "balanced" or a dict, but is {class_weight!r}.')
-    labels = classes.tolist()
-    unknown = [label for label in class_weight if label not in labels]
-    if unknown and not all(label in class_weight for label in labels):
-        raise InputError(f"class_weight names {unknown[0]!r}, which is not among the classes {labels[:10]}.")
-    weights = np.array([check_number("A class_weight", class_weight.get(label, 1)) for label in labels])
-    if not weights.any():
-        raise InputError("class_weight needs at least one weight above zero.")
-    return weights

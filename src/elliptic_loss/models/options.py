@@ -1,6 +1,6 @@
 """The settings that every model shares, and the training run that they describe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from elliptic_loss.bridge.partners import PAIRINGS
+from elliptic_loss.bridge.weights import WEIGHTINGS
 from elliptic_loss.errors import check_choice, check_count, check_number
-from elliptic_loss.methods.base import Method
+from elliptic_loss.methods.base import Method, Problem
 from elliptic_loss.methods.catalogue import make_method
 
 OBJECTIVES = ("average", "worst")
@@ -26,6 +27,7 @@ class Options(BaseEstimator):
             rows among several widths and no bridge.
         drift: ξ, the strength of the importance weights. `"auto"` is 0 for `"elliptic"`, and is chosen
             on held-out rows for `"elliptic-iw"`.
+        weighting: The form of those weights: `"kl"`, or the paper's `"girsanov"`, which is slower.
         pairing: Who a row's partner is. `"auto"` is `"distance"`, or `"group"` for the worst of known groups.
         objective: Aim at the `"average"` loss, or at the `"worst"` label × group cell.
         train_on_groups: If false, groups serve only to choose settings and the decision rule.
@@ -38,6 +40,7 @@ class Options(BaseEstimator):
     method: str = "elliptic"
     sigma: float | str = "auto"
     drift: float | str = "auto"
+    weighting: str = "kl"
     pairing: str = "auto"
     objective: str = "average"
     train_on_groups: bool = True
@@ -52,10 +55,15 @@ class Options(BaseEstimator):
         sigma = None if self.sigma == "auto" else check_number("sigma", self.sigma)
         drift = None if self.drift == "auto" else check_number("drift", self.drift)
         pairing = None if self.pairing == "auto" else check_choice("pairing", self.pairing, PAIRINGS)
-        return make_method(self.method, sigma, drift, pairing)
+        return make_method(
+            self.method, sigma, drift, pairing, check_choice("weighting", self.weighting, WEIGHTINGS)
+        )
 
     def _worst(self) -> bool:
         return check_choice("objective", self.objective, OBJECTIVES) == "worst"
+
+    def _known_in_training(self, problem: Problem) -> Problem:
+        return problem if self.train_on_groups else replace(problem, groups=None)
 
     def _epochs(self) -> int | None:
         return None if self.epochs == "auto" else check_count("epochs", self.epochs)

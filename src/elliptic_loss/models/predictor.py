@@ -39,6 +39,11 @@ class Predictor:
     trials: tuple[Trial, ...]
     usual_variance: float = 0.0
 
+    @property
+    def best(self) -> Trial:
+        """The best candidate in the model."""
+        return min((trial for trial in self.trials if trial.weight), key=lambda trial: trial.loss or 0)
+
     def anticipate(self, outputs: Outputs, answers: Answers) -> Forecast:
         """Summaries of ten rows miss what changes from row to row, so disagreement tilts them a little."""
         forecast = self.forecast.predict(outputs.features, *answers)
@@ -78,7 +83,7 @@ def learn(
     scoring, reader = labels.problem(options._worst(), images=not isinstance(inputs, TableInputs))
     job = Job(
         inputs,
-        scoring if options.train_on_groups else replace(scoring, groups=None),
+        options._known_in_training(scoring),
         scoring,
         torch.tensor(fold),
         options._method(),
@@ -89,6 +94,7 @@ def learn(
         choose_device(options.device),
         watch,
     )
+    labels.warn_of_wild_values()
     ensemble = fit_ensemble(job, reader)
     rows, answers = ensemble.rows, ensemble.held_out
     forecast = fit_forecast(labels, rows, features(ensemble), answers, seed)

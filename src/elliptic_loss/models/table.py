@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from elliptic_loss.data.encoding import Encoder
-from elliptic_loss.data.splits import copies_in
+from elliptic_loss.data.splits import copies_in, repeats_by_chance
 from elliptic_loss.data.tables.names import as_names
 from elliptic_loss.data.tables.schema import Hints, Schema
 from elliptic_loss.data.tables.shift import Profile
@@ -71,7 +71,7 @@ class TableModel(Model):
             self._keys(frame, name, given) for name, given in (("groups", groups), ("split_by", split_by))
         ]
         labels = self._labels(y).described(len(frame), sample_weight, keys[0], keys[1], None)
-        self._fit(frame, Schema.infer(frame, self._hints()), labels, Watch(), isinstance(X, pd.DataFrame))
+        self._fit(frame, Schema.infer(frame, self._hints()), labels, Watch(), _has_names(X))
         return self
 
     def _fit(
@@ -79,6 +79,9 @@ class TableModel(Model):
     ) -> None:
         labels = self._prepared(labels)
         typed = schema.read(frame, self._hints())
+        # In a table of counts, holding out a row would hide all the cases that it stands for.
+        if (rows := labels.counted_rows()) is not None and repeats_by_chance(typed):
+            typed, labels = typed.iloc[rows], labels.unweighted(rows)
         encoder = Encoder.fit(typed)
         learnt = learn_from_features(
             self, labels, encoder.transform(typed), len(encoder.numbers), copies_in(typed), watch
@@ -97,6 +100,8 @@ class TableModel(Model):
         columns = as_names(getattr(self, name))
         if columns and given is not None:
             raise InputError(f"{name} is given twice, to the constructor and to fit. Keep one.")
+        if len(columns) == len(frame) > frame.shape[1]:
+            raise InputError(f"The constructor takes {name} as column names. Give one entry per row to fit.")
         if isinstance(given, str):
             raise InputError(
                 f"fit takes {name} as one entry per row. Name a column in the constructor instead."
@@ -114,7 +119,7 @@ class TableModel(Model):
 
     def _typed(self, X: Any) -> pd.DataFrame:
         frame = _frame(X)
-        if not (isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")):
+        if not (_has_names(X) and hasattr(self, "feature_names_in_")):
             if frame.shape[1] != self.n_features_in_:
                 raise InputError(
                     f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
@@ -159,9 +164,15 @@ class TableModel(Model):
         return tags
 
 
+def _has_names(X: Any) -> bool:
+    """Whether X is a table of pandas, or of a library such as Arrow or Polars that converts to one."""
+    return isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas")
+
+
 def _frame(X: Any) -> pd.DataFrame:
-    if isinstance(X, pd.DataFrame):
-        return X
+    if _has_names(X):
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X.to_pandas())
+        return frame.set_axis([str(name) for name in frame.columns], axis=1)
     # numpy would turn the numbers of a mixed list into text.
     dtype = object if isinstance(X, list) else None
     array = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")

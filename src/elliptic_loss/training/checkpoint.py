@@ -28,8 +28,9 @@ class Checkpoint:
         for array in (job.inputs.identity(), job.scoring.y, job.scoring.groups, job.fold, job.weight):
             digest.update(b"none" if array is None else np.ascontiguousarray(array).data)
         run = {
-            "data": digest.hexdigest(),
+            # The seed comes first, since the folds in the digest change with it.
             "seed": job.seed,
+            "data": digest.hexdigest(),
             "method": [job.method, job.method.candidates(job.problem)],
             "objective": [job.problem.worst, job.problem.groups is not None],
             "recipe": asdict(job.recipe),
@@ -42,7 +43,7 @@ class Checkpoint:
         run, tensors = read_archive(self._path, "checkpoint")
         if changed := [name for name, value in self._run.items() if run.get(name) != value]:
             raise InputError(
-                f"{self._path} is from another run: the {' and '.join(changed)} changed. "
+                f"{self._path} is from another run: the {changed[0]} changed. "
                 "Give the same data and options as before, or start afresh (--overwrite)."
             )
         return tensors

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from elliptic_loss.data.images.pictures import Pictures
-from elliptic_loss.training.backbones import SMALL_CNN, Backbone
+from elliptic_loss.training.backbones import Backbone
 from elliptic_loss.training.devices import mixed_precision, rank_and_world, summed_over_ranks
 from elliptic_loss.training.members import Members, Mix
 
@@ -63,7 +63,7 @@ class ImageNetwork(Members):
         with torch.no_grad():
             width = body(torch.zeros(1, 3, backbone.size, backbone.size)).shape[1]
         weight = 0.01 * torch.randn(members, width, outputs)
-        return cls(body, weight, torch.zeros(members, 1, outputs), pretrained and backbone.name != SMALL_CNN)
+        return cls(body, weight, torch.zeros(members, 1, outputs), pretrained)
 
     def rates(self, name: str) -> tuple[float, float]:
         is_new_head = self._pretrained and not name.startswith("body.")

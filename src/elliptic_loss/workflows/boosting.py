@@ -16,14 +16,11 @@ def boosted_answers(study: Study, like: Model) -> Answers:
     """Answer the study's scored rows. Aiming at the worst cell, it weights the cells equally."""
     features = study.plain_features()
     assert features is not None
-    (train, test, copies), labels, seed = features, study.labels, like._seed()
-    problem = labels.problem(like._worst())[0]
-    cells = problem.cells.numpy() if like.train_on_groups else labels.y if problem.classes else None
-    weight = (
-        compute_sample_weight("balanced", cells)
-        if problem.worst and cells is not None
-        else np.ones(len(train))
-    )
+    (train, test, copies), labels, seed = features, like._prepared(study.labels), like._seed()
+    problem, draws = like._known_in_training(labels.problem(like._worst())[0]), labels.draw_weights()
+    weight = np.ones(len(train)) if draws is None else draws.numpy()
+    if problem.worst:
+        weight = compute_sample_weight("balanced", problem.cells.numpy())
 
     def answer(rows: np.ndarray, x: np.ndarray) -> Answers:
         if not problem.classes:
@@ -37,7 +34,7 @@ def boosted_answers(study: Study, like: Model) -> Answers:
         classifier.fit(train[rows], labels.y[rows], weight[rows])
         proba = np.zeros((len(x), problem.classes))
         proba[:, classifier.classes_] = classifier.predict_proba(x)[:, : len(classifier.classes_)]
-        return Answers(proba, proba.argmax(1))
+        return like._decided(Answers(proba, proba.argmax(1)))
 
     fold = labels.folds(copies, like._folds() or table_folds(len(train)), seed)
     if test is not None:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from elliptic_loss.errors import InputError, check_choice, check_count
 from elliptic_loss.files import write_json
 from elliptic_loss.methods.catalogue import METHODS
 from elliptic_loss.metrics.definitions import row_values
+from elliptic_loss.models.base import Model
 from elliptic_loss.report.contents import CompareReport, MethodRuns
 from elliptic_loss.report.pages import write_compare_report
 from elliptic_loss.report.ranking import RankedRow, ranked_rows
@@ -54,11 +55,11 @@ def compare(
     check_folder(out, [] if (runs / "setup.json").exists() else [REPORT_FILE, "runs"], overwrite)
     study = open_study(request, options, runs, observer)
     model = study.model(options)
-    model._method(), study.labels.problem(model._worst())
+    model._objection(study.labels)  # Bad settings are refused here, before the folder is claimed.
     metric = metric or model.objective
     row_values(study.constant(), metric)
     observer.read(study)
-    _claim(runs, _setup(request, options, study), overwrite)
+    _claim(runs, _setup(request, model, study), overwrite)
 
     report = CompareReport(
         target=study.target.name,
@@ -88,10 +89,9 @@ def compare(
     return Compared(report, rows)
 
 
-def _setup(request: Request, options: Mapping[str, Any], study: Study) -> dict[str, Any]:
-    reading = asdict(request) | {"data": None, "test": None}
-    training = {name: value for name, value in options.items() if name != "device"}
-    return json.loads(json.dumps({"data": study.digest, "reading of the data": reading, "options": training}))
+def _setup(request: Request, model: Model, study: Study) -> dict[str, Any]:
+    settings = {**asdict(request), **model.get_params(), "data": study.digest, "test": None, "device": None}
+    return json.loads(json.dumps(settings))
 
 
 def _claim(runs: Path, setup: dict[str, Any], overwrite: bool) -> None:
@@ -102,9 +102,9 @@ def _claim(runs: Path, setup: dict[str, Any], overwrite: bool) -> None:
             earlier.unlink()
     elif path.exists():
         before = json.loads(path.read_text(encoding="utf-8"))
-        if changed := [name for name in setup if before.get(name) != setup[name]]:
+        if changed := [name for name in before if before[name] != setup.get(name)]:
             raise InputError(
-                f"{runs.parent} holds a comparison that cannot be resumed: the {' and '.join(changed)} "
+                f"{runs.parent} holds a comparison that cannot be resumed: {', '.join(changed)} "
                 "changed. Give another --out, or --overwrite to start afresh."
             )
     runs.mkdir(parents=True, exist_ok=True)
@@ -138,9 +138,7 @@ def _method_runs(
 def _objection(study: Study, options: dict[str, Any]) -> str | None:
     if options["method"] == boosting.NAME:
         return "it needs a table or a frozen backbone" if study.plain_features() is None else None
-    model = study.model(options)
-    problem = study.labels.problem(model._worst())[0]
-    return model._method().objection(problem if model.train_on_groups else replace(problem, groups=None))
+    return study.model(options)._objection(study.labels)
 
 
 def _run(study: Study, options: dict[str, Any], path: Path, watch: Watch) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.files import write_json
+from elliptic_loss.methods.elliptic import Elliptic
 from elliptic_loss.metrics.scores import Scores, score
 from elliptic_loss.models.base import Model
 from elliptic_loss.report.contents import FitReport, Thumbnail
@@ -44,40 +45,40 @@ def fit(
 ) -> Fitted | None:
     """Train the model that `options` describe, and ERM beside it. Under torchrun, only rank 0 returns."""
     observer, unfinished = observer or Unobserved(), out / "unfinished"
+    checkpoints = sorted(unfinished.glob("*.checkpoint"))
     # An interrupted run was started with leave to replace whatever the folder holds.
-    interrupted = any(unfinished.glob("*.checkpoint"))
-    check_folder(out, [MODEL_FILE, _METRICS_FILE, REPORT_FILE], overwrite or (resume and interrupted))
-    if interrupted and not (resume or overwrite):
+    check_folder(out, [MODEL_FILE, _METRICS_FILE, REPORT_FILE], overwrite or (resume and bool(checkpoints)))
+    if checkpoints and not (resume or overwrite):
         raise InputError(f"{out} holds an unfinished run. Continue it with --resume, or --overwrite it.")
     with process_group(choose_device(options.get("device", "auto"))):
         leads = rank_and_world()[0] == 0
         observer = observer if leads else Unobserved()
         study = open_study(request, options, unfinished, observer)
         model = study.model(options)
+        _check_settings(model, options, study)
+        names = [model.method, *filter(None, [_baseline(model, study)])]
+        if resume and (others := [path.stem for path in checkpoints if path.stem not in names]):
+            raise InputError(
+                f"{out} holds an unfinished run of {others[0]}. Give that --method, or --overwrite."
+            )
         observer.read(study)
         out.mkdir(parents=True, exist_ok=True)
-        for stale in () if resume else unfinished.glob("*.checkpoint"):
+        for stale in () if resume else checkpoints:
             stale.unlink(missing_ok=True)
-
-        def train(model: Model) -> Model:
-            watch = Watch(
-                observer.task(model.method), unfinished / f"{model.method}.checkpoint", checkpoint_seconds
-            )
+        models = [study.model({**options, "method": name}) for name in names]
+        for name, each in zip(names, models, strict=True):
             with noting_warnings(study.notes):
-                study.fit(model, watch)
-            return model
-
-        train(model)
-        plain = _baseline(model)
-        baseline = train(study.model({**options, "method": plain})) if plain else None
+                study.fit(
+                    each, Watch(observer.task(name), unfinished / f"{name}.checkpoint", checkpoint_seconds)
+                )
     if not leads:
         return None
-    fitted = _assess(study, model, baseline)
     try:
+        fitted = _assess(study, *models)
         write_json(out / _METRICS_FILE, _record(request, study, fitted))
         write_fit_report(fitted.report, out / REPORT_FILE)
     finally:
-        model.save(out / MODEL_FILE)
+        models[0].save(out / MODEL_FILE)
     for used in (*unfinished.glob("*.checkpoint"), *unfinished.glob("*.features")):
         used.unlink()
     with suppress(OSError):
@@ -85,13 +86,22 @@ def fit(
     return fitted
 
 
-def _baseline(model: Model) -> str | None:
+def _check_settings(model: Model, options: Mapping[str, Any], study: Study) -> None:
+    if objection := model._objection(study.labels):
+        raise InputError(f"The method {model.method} does not apply here: {objection}.")
+    given = [name for name in ("sigma", "drift", "weighting", "pairing") if name in options]
+    if given and not isinstance(model._method(), Elliptic):
+        raise InputError(f"--{given[0]} is a setting of bridges, which {model.method} does not have.")
+
+
+def _baseline(model: Model, study: Study) -> str | None:
     """Aiming at the worst cell, elliptic starts evenly from the cells, so its rival does too."""
-    name = "balanced" if model.objective == "worst" else "erm"
-    return None if model.method in ("erm", name) else name
+    can_balance = bool(study.target.classes) or model.train_on_groups
+    name = "balanced" if model.objective == "worst" and can_balance else "erm"
+    return None if model.method == name else name
 
 
-def _assess(study: Study, model: Model, baseline: Model | None) -> Fitted:
+def _assess(study: Study, model: Model, baseline: Model | None = None) -> Fitted:
     answers, forecast, features = study.explained(model)
     numbers = np.arange(1, len(features) + 1) if study.row_numbers is None else study.row_numbers
     thumbnails = [
@@ -104,7 +114,7 @@ def _assess(study: Study, model: Model, baseline: Model | None) -> Fitted:
         method=model.method,
         model=study.outcome(answers),
         baseline=None if baseline is None else study.outcome(study.answers(baseline)),
-        baseline_name="balanced ERM" if model.objective == "worst" else "ERM",
+        baseline_name="balanced ERM" if baseline and baseline.method == "balanced" else "ERM",
         constant=study.constant(),
         scored_rows=study.scored_rows,
         metric=model.objective,

@@ -58,6 +58,8 @@ class ImageStudy(Study):
                 "Name the column to predict with --target, or sort the images into class folders."
             )
         pictures, table, split = _joined(images, test, notes)
+        for named in (*request.hints.drop, *request.hints.numeric, *request.hints.categorical):
+            find_column(table, named)
         column = table[find_column(table, name)]
         target = read_target(column[split != TEST], request.hints, request.task, request.positive, table)
         groups = request.groups or tuple(
@@ -69,7 +71,7 @@ class ImageStudy(Study):
         planner = EllipticImageModel(device=device, **request.vision)
         backbone, frozen = planner._plan(pictures.take(split != TEST))
         mode = "frozen" if frozen else "trained whole"
-        notes.append(f"The backbone is {backbone.name}, {mode}, on images of {backbone.size} pixels.")
+        notes.append(f"The only input is the image, at {backbone.size} pixels, to {backbone.name}, {mode}.")
         digests = pictures.digests()
         if TEST not in split and (VALIDATION in split or not frozen):
             split[_test_rows(rows, split, digests, target.task == "classification")] = TEST

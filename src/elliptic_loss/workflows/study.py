@@ -11,7 +11,7 @@ import pandas as pd
 
 from elliptic_loss.data.tables.hints import Hints
 from elliptic_loss.data.tables.layout import Layout
-from elliptic_loss.data.tables.targets import TargetReading, Task, read_keys
+from elliptic_loss.data.tables.targets import MISSING_KEY, TargetReading, Task, read_keys
 from elliptic_loss.errors import InputError
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.models.base import Model
@@ -76,12 +76,17 @@ class Study:
 
     def __post_init__(self) -> None:
         if len(self.train.y) < FEWEST_ROWS:
+            aside = "" if self.test is None else f", besides {len(self.test.y):,} for the scores"
             raise InputError(
-                f"Training needs at least {FEWEST_ROWS} rows, but there are {len(self.train.y)}."
+                f"Training needs at least {FEWEST_ROWS} rows, but has {len(self.train.y)}{aside}."
             )
         self.labels = Labels(self.train.y, _typed_labels(self.target.classes)).described(
             len(self.train.y), None, self.train.groups, self.train.units, self.validation
         )
+        if self.train.units is not None and (blank := (self.train.units == MISSING_KEY).sum()):
+            self.notes.append(
+                f"{blank:,} rows have no --split-by value. They might be one unit, so they count as one."
+            )
         units = None if self.test is None else self.test.units
         if units is not None and (shared := pd.Series(units).isin(self.train.units).sum()):
             self.notes.append(f"{shared:,} test rows belong to units of --split-by that training has too.")
@@ -168,23 +173,18 @@ class Unobserved:
 
 
 def candidates_of(model: Model) -> list[Candidate]:
-    """Return what was tried, in the report's terms, where σ = 0 stands for no bridge."""
-    candidates = []
-    for trial in model._predictor.trials:
-        settings = dict(trial.settings)
-        if settings.get("sigma") == 0:
-            settings = {"noise": 0.0} if settings["prob"] else {"sigma": 0.0}
-        elif settings.get("prob") == 1:
-            del settings["prob"]
-        candidates.append(Candidate(settings, trial.loss, trial.weight, trial.dropped))
-    return candidates
+    return [Candidate(_shown(t.settings), t.loss, t.weight, t.dropped) for t in model._predictor.trials]
 
 
-def best_settings(model: Model) -> dict[str, Any]:
-    """Return the settings of the best candidate in the model."""
-    return dict(
-        min((c for c in candidates_of(model) if c.weight), key=lambda c: c.validation_loss or 0).settings
-    )
+def best_settings(model: Model) -> dict[str, float]:
+    return _shown(model._predictor.best.settings)
+
+
+def _shown(settings: dict[str, float]) -> dict[str, float]:
+    """Put settings in the report's terms, where σ = 0 stands for no bridge."""
+    if settings.get("sigma") == 0:
+        return {"noise": 0.0} if settings["prob"] else {"sigma": 0.0}
+    return {name: value for name, value in settings.items() if (name, value) != ("prob", 1)}
 
 
 def _typed_labels(classes: tuple[str, ...]) -> np.ndarray | None:

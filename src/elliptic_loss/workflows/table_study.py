@@ -34,6 +34,7 @@ class TableStudy(Study):
     frames: tuple[pd.DataFrame, pd.DataFrame | None]
     schema: Schema
     reading: dict[str, Any]
+    hints: Hints
 
     @classmethod
     def read(cls, request: Request, frame: pd.DataFrame) -> Self:
@@ -62,21 +63,22 @@ class TableStudy(Study):
             frames=(features, None),
             schema=schema,
             reading=reading,
+            hints=hints,
         )
         if typed.shape[1] == 0:
             raise InputError("No column is left to learn from. Keep one with --numeric or --categorical.")
         study.notes += diagnose(
             typed, features, schema, train.y, target.task, train.groups, bool(request.split_by)
         )
-        return study if request.test is None else study._with_test(request, frame, typed, hints)
+        return study if request.test is None else study._with_test(request, frame, typed)
 
-    def _with_test(self, request: Request, train: pd.DataFrame, typed: pd.DataFrame, hints: Hints) -> Self:
+    def _with_test(self, request: Request, train: pd.DataFrame, typed: pd.DataFrame) -> Self:
         assert request.test is not None
         frame = read_table(request.test, request.layout, list(train.columns))
         with prefixed(request.test):
             y = self.target.read(frame[find_column(frame, self.target.name)], request.hints, frame)
             units = request.split_by if all(name in ColumnFinder(frame) for name in request.split_by) else ()
-            rows, typed_test = Rows.of(y, frame, request.groups, units), self.schema.read(frame, hints)
+            rows, typed_test = Rows.of(y, frame, request.groups, units), self.schema.read(frame, self.hints)
         self.notes.append(Profile.of(typed).shift(typed_test))
         copies = copies_in(pd.concat([typed, typed_test]))
         if repeated := np.isin(copies[len(typed) :], copies[: len(typed)]).sum():
@@ -100,8 +102,9 @@ class TableStudy(Study):
         return self.frames[test]
 
     def plain_features(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-        hints = EllipticRegressor(**self.reading)._hints()
-        train, test = (None if frame is None else self.schema.read(frame, hints) for frame in self.frames)
+        train, test = (
+            None if frame is None else self.schema.read(frame, self.hints) for frame in self.frames
+        )
         encoder = Encoder.fit(train)
         return encoder.transform(train), None if test is None else encoder.transform(test), copies_in(train)
 
