@@ -60,7 +60,8 @@ def test_files_of_format_1_still_give_their_answers(name):
         else pd.read_csv(STORED / "rows.csv", keep_default_na=False)
     )
     for method, expected in json.loads((STORED / "answers.json").read_text())[name].items():
-        assert np.ravel(getattr(model, method)(rows)).tolist() == pytest.approx(expected, rel=1e-3)
+        found = np.ravel(getattr(model, method)(rows)).tolist()
+        assert found == (expected if isinstance(expected[0], str) else pytest.approx(expected, rel=1e-3))
 
 
 def test_the_file_holds_no_training_row(tmp_path):
@@ -151,6 +152,21 @@ def test_a_crafted_file_is_refused_or_works(path):
         except InputError:
             refused += 1
     assert refused > 100
+
+
+def test_an_empty_tensor_cannot_claim_a_size(path, monkeypatch):
+    description, tensors = read_archive(path, "model")
+    members = len(tensors["network/scale"])
+    tensors |= {
+        f"network/ramp_{part}": tensors[f"network/ramp_{part}"][:, :, :0]
+        for part in ("column", "slope", "shift")
+    }
+    write_archive(
+        path, "model", description, tensors | {"network/weight_ramps": torch.empty(members, 0, 10**10)}
+    )
+    monkeypatch.setattr(torch, "bmm", lambda *arguments: pytest.fail("The network was run."))
+    with pytest.raises(InputError, match="damaged"):
+        load(path)
 
 
 def test_a_full_disk_leaves_the_earlier_file_whole(model, path, monkeypatch):

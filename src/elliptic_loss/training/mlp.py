@@ -43,6 +43,20 @@ class MLP(Members):
             else:
                 self.register_parameter(name, nn.Parameter(tensor))
         self._depth = sum(name.startswith("bias_") for name in tensors)
+        if {name: tuple(tensor.shape) for name, tensor in tensors.items()} != self._fitting_shapes():
+            raise ValueError("the tensors are not those of one network")
+
+    def _fitting_shapes(self) -> dict[str, tuple[int, ...]]:
+        """An empty tensor can claim any size, so the widths are taken from tensors that hold data."""
+        members, (waves, numbers) = len(self.scale), self.frequency.shape[2:]
+        inputs, ramps = self.scale.numel() // members, self.ramp_column.numel() // members
+        units = [getattr(self, f"bias_{layer}").numel() // members for layer in range(self._depth)]
+        shapes: dict[str, tuple[int, ...]] = {"scale": (1, max(inputs, 1)), "weight_ramps": (ramps, units[0])}
+        shapes |= dict.fromkeys(("frequency", "phase"), (1, waves, numbers))
+        shapes |= dict.fromkeys(("ramp_column", "ramp_slope", "ramp_shift"), (1, ramps))
+        for layer, size in enumerate(pairwise((inputs + waves * numbers, *units))):
+            shapes |= {f"weight_{layer}": size, f"bias_{layer}": (1, size[1])}
+        return {name: (members, *shape) for name, shape in shapes.items()}
 
     @classmethod
     def for_table(cls, x: Tensor, numbers: int, outputs: int, members: int) -> Self:
