@@ -85,7 +85,7 @@ def test_every_format_gives_the_same_scores(fit, tmp_path):
     table = TRAIN.round({"score": 4})
     table.to_csv("a.csv", index=False)
     table.to_csv("b.csv", sep=";", decimal=",", encoding="utf-16", date_format="%d.%m.%Y", index=False)
-    table.to_parquet("c.parquet")
+    table.iloc[:, ::-1].to_parquet("c.parquet")
     table.to_excel("d.xlsx", index=False)
     scores = []
     for name in ("a.csv", "b.csv", "c.parquet", "d.xlsx"):

@@ -1,5 +1,6 @@
 """Typed columns into standardised features, the space in which bridges run."""
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_float_dtype
 
+from elliptic_loss.data.tables.names import fold
 from elliptic_loss.limits import MAX_CELLS
 
 # Features level off towards this many standard deviations, so that no outlier dominates a distance.
@@ -52,18 +54,21 @@ class Encoder:
     @classmethod
     def fit(cls, table: pd.DataFrame) -> Self:
         numbers, gaps, counts = [], [], []
-        for index, (_, column) in enumerate(table.items()):
+        # Features follow the columns' names, so that the order of a file's columns changes no result.
+        order = sorted(range(table.shape[1]), key=lambda index: _natural(table.columns[index]))
+        for rank, index in enumerate(order):
+            column = table.iloc[:, index]
             if 0 < column.isna().sum() < len(column):
                 gaps.append(index)
             if is_float_dtype(column) or is_datetime64_any_dtype(column):
                 numbers += _numbers(index, column)
             else:
                 sizes = column.value_counts()
-                counts += [(-n, index, str(level)) for level, n in sizes[sizes >= _FEWEST_ROWS].items()]
+                counts += [(-n, rank, str(level)) for level, n in sizes[sizes >= _FEWEST_ROWS].items()]
         levels: dict[int, list[str]] = {}
         commonest = sorted(counts)[: min(_MOST_LEVELS, MAX_CELLS // max(len(table), 1))]
-        for _, index, level in sorted(commonest, key=lambda entry: entry[1:]):
-            levels.setdefault(index, []).append(level)
+        for _, rank, level in sorted(commonest, key=lambda entry: entry[1:]):
+            levels.setdefault(order[rank], []).append(level)
         return cls(tuple(numbers), tuple(gaps), tuple(Levels(i, tuple(n)) for i, n in levels.items()))
 
     @property
@@ -87,6 +92,10 @@ class Encoder:
             features[rows, start + codes[rows]] = 1
             start += len(levels.names)
         return features
+
+
+def _natural(name: object) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), fold(name))
 
 
 def _values(column: pd.Series, period: float = 0.0, phase: float = 0.0) -> np.ndarray:
