@@ -114,5 +114,6 @@ def run(protocol: Protocol, folder: Path, task: str, name: str, seeds: list[int]
     runs: list[Figures] = []
     for copy, chosen in enumerate(least.view(len(grid), -1).argmin(0).tolist()):
         scores = score(sets[copy].outcome(outputs[chosen, copy].numpy()))
-        runs.append({"average": scores.average, "worst": scores.worst, "chosen": settings_text(grid[chosen])})
+        worst = {} if sets[copy].groups is None else {"worst": scores.worst}
+        runs.append({"average": scores.average, **worst, "chosen": settings_text(grid[chosen])})
     return runs
