@@ -14,7 +14,7 @@ from elliptic_loss.training.ensemble import fit_ensemble
 from elliptic_loss.training.job import Job, TableInputs
 from elliptic_loss.training.judge import Judge
 from elliptic_loss.training.mlp import MLP
-from elliptic_loss.training.readout import Readout
+from elliptic_loss.training.readout import Readout, ValueReader
 from elliptic_loss.training.recipe import Recipe
 from elliptic_loss.training.search import search
 
@@ -84,6 +84,16 @@ def test_the_judge_does_not_mind_timid_outputs():
     )
     assert timid == pytest.approx(sharp, rel=0.01)
     assert noisy > 1.1 * timid
+
+
+def test_timid_values_are_stretched_but_bold_ones_are_left():
+    y = np.random.default_rng(0).normal(size=(5000, 2))
+    reader, outputs = (
+        ValueReader(y, np.ones(5000), np.array([10.0, 0.0]), np.array([2.0, 1.0])),
+        y * [0.8, 1.2],
+    )
+    values = reader(outputs, np.arange(5000))(outputs).values
+    np.testing.assert_allclose(values, np.c_[10 + 2 * y[:, 0], 1.2 * y[:, 1]], atol=0.01)
 
 
 def test_one_bad_row_in_a_tiny_cell_does_not_choose_the_model():

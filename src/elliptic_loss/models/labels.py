@@ -17,7 +17,7 @@ from elliptic_loss.errors import InputError, TrainingWarning
 from elliptic_loss.limits import MAX_CLASSES
 from elliptic_loss.methods.base import Problem
 from elliptic_loss.models.weights import checked_class_weights, checked_sample_weights
-from elliptic_loss.training.readout import ClassReader, Reader, Readout
+from elliptic_loss.training.readout import ClassReader, Reader, ValueReader
 
 _MOST_COUNTED = 1_000_000
 
@@ -122,8 +122,9 @@ class Labels:
         if not np.isfinite(spread).all():
             raise InputError("y is too large for its squared error to be computed. Rescale it.")
         y = torch.tensor((values - centre) / np.where(spread > 0, spread, 1), dtype=torch.float32)
-        readout = Readout(centre=tuple(centre.tolist()), spread=tuple(spread.tolist()))
-        return Problem(y, 0, groups, worst, images), lambda outputs, rows: readout
+        return Problem(y, 0, groups, worst, images), ValueReader(
+            y.numpy(), self.relative_weight, centre, spread
+        )
 
     def warn_of_wild_values(self) -> None:
         if self.classes is None and len(wild := np.flatnonzero((tamed(self.values) != self.values).any(1))):

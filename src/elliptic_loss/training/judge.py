@@ -10,6 +10,8 @@ from elliptic_loss.training.job import Job
 # judged at their best sharpness, and with their best floor under every probability.
 _SHARPNESS = 1.35 ** torch.arange(-4.0, 9.0)
 _FLOORS = torch.tensor([0.001, 0.03, 0.1, 0.2, 0.35, 0.5])
+# Mixed values make it timid too, so values are judged at their best slope.
+_SLOPES = 1.04 ** torch.arange(12.0)
 # For the worst cell, the decision rule will later undo some share of the class priors.
 _PRIOR_SHARES = torch.linspace(-0.4, 1.4, 10)
 # More rows than this would cost time and hardly change a choice.
@@ -66,7 +68,7 @@ class Judge:
     def _row_losses(self, outputs: Tensor) -> Tensor:
         """Return the losses (G, F, n) under each of G ways to calibrate."""
         if not self._problem.classes:
-            return (outputs - self._y).square().mean(-1)[None]
+            return torch.stack([(slope * outputs - self._y).square().mean(-1) for slope in _SLOPES])
         logits = _SHARPNESS.view(-1, 1, 1) * outputs.movedim(-1, 0).contiguous()[:, None]
         truth = self._y.expand(1, len(_SHARPNESS), -1, -1)
         if self._problem.worst:

@@ -9,6 +9,9 @@ import numpy as np
 from elliptic_loss.training.calibration import Calibration
 from elliptic_loss.training.decision import worst_cell_offsets
 
+# The weight, in rows, of the belief that a slope is 1.
+_DOUBT = 10.0
+
 
 class Answers(NamedTuple):
     """Class probabilities and the chosen classes, or values and None."""
@@ -64,3 +67,21 @@ class ClassReader:
         else:
             offsets = worst_cell_offsets(calibration(outputs), y, self.cells[rows], weight)
         return Readout(calibration, tuple(offsets.tolist()))
+
+
+@dataclass(frozen=True)
+class ValueReader:
+    """`y` is the targets less `centre`, over `spread`."""
+
+    y: np.ndarray
+    weight: np.ndarray
+    centre: np.ndarray
+    spread: np.ndarray
+
+    def __call__(self, outputs: np.ndarray, rows: np.ndarray) -> Readout:
+        """Stretch timid outputs by least squares. Never shrink: the ensemble is less noisy than one fold."""
+        weight = self.weight[rows]
+        slope = (weight @ (outputs * self.y[rows]) + _DOUBT) / (weight @ outputs**2 + _DOUBT)
+        return Readout(
+            centre=tuple(self.centre.tolist()), spread=tuple((self.spread * slope.clip(1, 1.5)).tolist())
+        )
