@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_float_dtype
 
+from elliptic_loss.data.heaps import find_heaps
 from elliptic_loss.data.tables.names import fold
 from elliptic_loss.limits import MAX_CELLS
 
@@ -17,6 +18,8 @@ _CLIP = 5.0
 _MOST_LEVELS = 512
 # A rarer level teaches nothing, and its name could point at a person.
 _FEWEST_ROWS = 3
+# A heap's flag is low, so that the number itself remains the easier thing to learn.
+_HEAP_HEIGHT = 0.3
 _DAY = np.timedelta64(1, "D")
 _CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
 
@@ -39,8 +42,14 @@ class Levels:
 
 
 @dataclass(frozen=True)
+class Heap:
+    column: int
+    value: float
+
+
+@dataclass(frozen=True)
 class Encoder:
-    """Numbers first, then a flag for each column that had gaps, then one feature per category level.
+    """Numbers first, then a flag for each column that had gaps, each heap and each category level.
 
     >>> table = pd.DataFrame({"age": [20.0, 30.0, 40.0, None], "town": ["a", "a", "a", "b"]})
     >>> Encoder.fit(table).transform(table).shape
@@ -49,32 +58,41 @@ class Encoder:
 
     numbers: tuple[Number, ...]
     gaps: tuple[int, ...]
+    heaps: tuple[Heap, ...]
     levels: tuple[Levels, ...]
 
     @classmethod
-    def fit(cls, table: pd.DataFrame) -> Self:
-        numbers, gaps, counts = [], [], []
+    def fit(cls, table: pd.DataFrame, flag_heaps: bool = True) -> Self:
+        numbers, gaps, heaps, counts = [], [], [], []
         # Features follow the columns' names, so that the order of a file's columns changes no result.
         order = sorted(range(table.shape[1]), key=lambda index: _natural(table.columns[index]))
         for rank, index in enumerate(order):
             column = table.iloc[:, index]
             if 0 < column.isna().sum() < len(column):
                 gaps.append(index)
+            if flag_heaps and is_float_dtype(column):
+                heaps += [(-n, rank, value) for value, n in find_heaps(_single(column)).items()]
             if is_float_dtype(column) or is_datetime64_any_dtype(column):
                 numbers += _numbers(index, column)
             else:
                 sizes = column.value_counts()
                 counts += [(-n, rank, str(level)) for level, n in sizes[sizes >= _FEWEST_ROWS].items()]
         levels: dict[int, list[str]] = {}
-        commonest = sorted(counts)[: min(_MOST_LEVELS, MAX_CELLS // max(len(table), 1))]
-        for _, rank, level in sorted(commonest, key=lambda entry: entry[1:]):
+        room = min(_MOST_LEVELS, MAX_CELLS // max(len(table), 1))
+        for _, rank, level in sorted(sorted(counts)[:room], key=lambda entry: entry[1:]):
             levels.setdefault(order[rank], []).append(level)
-        return cls(tuple(numbers), tuple(gaps), tuple(Levels(i, tuple(n)) for i, n in levels.items()))
+        return cls(
+            tuple(numbers),
+            tuple(gaps),
+            tuple(Heap(order[rank], value) for _, rank, value in sorted(heaps)[: room // 4]),
+            tuple(Levels(i, tuple(n)) for i, n in levels.items()),
+        )
 
     @property
     def width(self) -> int:
         """At least one, so that a table with nothing to learn from still gets a constant model."""
-        return max(len(self.numbers) + len(self.gaps) + sum(len(levels.names) for levels in self.levels), 1)
+        levels = sum(len(levels.names) for levels in self.levels)
+        return max(len(self.numbers) + len(self.gaps) + len(self.heaps) + levels, 1)
 
     def transform(self, table: pd.DataFrame) -> np.ndarray:
         """Return float32 features. A missing number sits at the centre, and a new level is all zeros."""
@@ -86,6 +104,9 @@ class Encoder:
             features[:, position] = z / np.hypot(1, z / _CLIP)
         start = len(self.numbers) + len(self.gaps)
         features[:, len(self.numbers) : start] = table.iloc[:, list(self.gaps)].isna()
+        for heap in self.heaps:
+            features[_single(table.iloc[:, heap.column]) == heap.value, start] = _HEAP_HEIGHT
+            start += 1
         for levels in self.levels:
             codes = pd.Index(levels.names).get_indexer(table.iloc[:, levels.column])
             rows = np.flatnonzero(codes >= 0)
@@ -96,6 +117,12 @@ class Encoder:
 
 def _natural(name: object) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), fold(name))
+
+
+def _single(column: pd.Series) -> np.ndarray:
+    """Round to single precision, so that 0.1 is one value whichever type a file stored it in."""
+    with np.errstate(over="ignore"):
+        return column.to_numpy(np.float32).astype(np.float64)
 
 
 def _values(column: pd.Series, period: float = 0.0, phase: float = 0.0) -> np.ndarray:

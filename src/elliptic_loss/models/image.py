@@ -161,7 +161,8 @@ class EllipticImageModel(Model):
         )
 
     def _standardise(self, features: np.ndarray) -> np.ndarray:
-        self._encoder = Encoder.fit(pd.DataFrame(features, copy=False))
+        # The zeros of a ReLU are no category.
+        self._encoder = Encoder.fit(pd.DataFrame(features, copy=False), flag_heaps=False)
         return self._encoder.transform(pd.DataFrame(features, copy=False))
 
     def _features(self, network: Members, pictures: Pictures) -> np.ndarray:
