@@ -1,6 +1,7 @@
 import errno
 import json
 import pickle
+import shutil
 from copy import deepcopy
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from elliptic_loss import EllipticClassifier, EllipticRegressor, load
 from elliptic_loss.errors import InputError
 from elliptic_loss.training import archive
 from elliptic_loss.training.archive import read_archive, write_archive
+from elliptic_loss.training.loop import Trainer
 
 TRAIN, NEW = people(), people(50, seed=1)
 STORED = Path(__file__).parent / "format_1"
@@ -62,6 +64,17 @@ def test_files_of_format_1_still_give_their_answers(name):
     for method, expected in json.loads((STORED / "answers.json").read_text())[name].items():
         found = np.ravel(getattr(model, method)(rows)).tolist()
         assert found == (expected if isinstance(expected[0], str) else pytest.approx(expected, rel=1e-3))
+
+
+def test_a_checkpoint_of_format_1_still_resumes(elliptic, tmp_path, monkeypatch):
+    (tmp_path / "unfinished").mkdir()
+    shutil.copy(STORED / "elliptic.checkpoint", tmp_path / "unfinished")
+    steps, advance = [], Trainer.advance
+    monkeypatch.setattr(Trainer, "advance", lambda self: (steps.append(self.step), advance(self)))
+    options = ["--target", "label", "--folds", 2, "--epochs", 80]
+    elliptic("fit", STORED / "training.csv", *options, "--out", tmp_path, "--resume")
+    assert steps[0] == 100
+    assert load(tmp_path / "model.elliptic").score(*split(NEW, "label")) > 0.85
 
 
 def test_the_file_holds_no_training_row(tmp_path):
