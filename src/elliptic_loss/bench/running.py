@@ -67,8 +67,6 @@ def bench(
     records = []
     for batch in [list(numbers)] if together else [[seed] for seed in numbers]:
         for task in tasks:
-            if batch[0] and not seeds and task in protocol.get("one_seed", ()):
-                continue
             for method in methods:
                 path = folder / f"{task} {method} {batch[0]}-{batch[-1]}.json"
                 if not path.exists():
