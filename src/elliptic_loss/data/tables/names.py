@@ -39,7 +39,7 @@ def listed(names: Iterable[object], most: int = 5) -> str:
     "'a', 'b' and 1 more"
     """
     quoted = [repr(str(name)[:60]) for name in names]
-    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
 
 
