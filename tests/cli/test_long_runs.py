@@ -29,9 +29,10 @@ def _with_images(tmp_path, monkeypatch):
 
 
 def run_until(command, checkpoint, step, stop):
-    with subprocess.Popen(
-        [sys.executable, "-m", "elliptic_loss", *command], stderr=subprocess.PIPE
-    ) as process:
+    # A shell starts background jobs with Ctrl-C ignored, and their children inherit that.
+    as_on_a_terminal = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    program = f"{as_on_a_terminal}; from elliptic_loss.cli.app import main; main()"
+    with subprocess.Popen([sys.executable, "-c", program, *command], stderr=subprocess.PIPE) as process:
         while not checkpoint.exists() or read_archive(checkpoint, "checkpoint")[1]["step"] < step:
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.02)
