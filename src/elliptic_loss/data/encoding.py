@@ -16,6 +16,8 @@ from elliptic_loss.limits import MAX_CELLS
 _CLIP = 5.0
 # All categories together get this many features, or fewer in a very long table; the rarest levels go without.
 _MOST_LEVELS = 512
+# Heaps get room for one flag to this many levels.
+_LEVELS_PER_HEAP = 4
 # A rarer level teaches nothing, and its name could point at a person.
 _FEWEST_ROWS = 3
 # A heap's flag is low, so that the number itself remains the easier thing to learn.
@@ -79,12 +81,13 @@ class Encoder:
                 counts += [(-n, rank, str(level)) for level, n in sizes[sizes >= _FEWEST_ROWS].items()]
         levels: dict[int, list[str]] = {}
         room = min(_MOST_LEVELS, MAX_CELLS // max(len(table), 1))
-        for _, rank, level in sorted(sorted(counts)[:room], key=lambda entry: entry[1:]):
+        commonest_levels, commonest_heaps = sorted(counts)[:room], sorted(heaps)[: room // _LEVELS_PER_HEAP]
+        for _, rank, level in sorted(commonest_levels, key=lambda entry: entry[1:]):
             levels.setdefault(order[rank], []).append(level)
         return cls(
             tuple(numbers),
             tuple(gaps),
-            tuple(Heap(order[rank], value) for _, rank, value in sorted(heaps)[: room // 4]),
+            tuple(Heap(order[rank], value) for _, rank, value in commonest_heaps),
             tuple(Levels(i, tuple(n)) for i, n in levels.items()),
         )
 
@@ -104,8 +107,9 @@ class Encoder:
             features[:, position] = z / np.hypot(1, z / _CLIP)
         start = len(self.numbers) + len(self.gaps)
         features[:, len(self.numbers) : start] = table.iloc[:, list(self.gaps)].isna()
+        heaped = {index: _single(table.iloc[:, index]) for index in {heap.column for heap in self.heaps}}
         for heap in self.heaps:
-            features[_single(table.iloc[:, heap.column]) == heap.value, start] = _HEAP_HEIGHT
+            features[heaped[heap.column] == heap.value, start] = _HEAP_HEIGHT
             start += 1
         for levels in self.levels:
             codes = pd.Index(levels.names).get_indexer(table.iloc[:, levels.column])
