@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -25,6 +26,43 @@ class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 
 
+_IN_SHELL = ContextVar("in_shell", default=False)
+_FLAGS = {"groups": "group", "predictions": "prediction", "random_state": "seed"}
+
+
+@contextmanager
+def shell_terms() -> Iterator[None]:
+    """Make the messages of this block name the command's flags, and not Python's arguments."""
+    token = _IN_SHELL.set(True)
+    try:
+        yield
+    finally:
+        _IN_SHELL.reset(token)
+
+
+def either(python: str, shell: str) -> str:
+    """Return the words that suit the caller."""
+    return shell if _IN_SHELL.get() else python
+
+
+def setting(name: str, value: object = None) -> str:
+    """Name a setting as the caller would write it.
+
+    >>> setting("split_by"), setting("task", "regression")
+    ('split_by=', "task='regression'")
+    >>> with shell_terms():
+    ...     setting("split_by"), setting("task", "regression")
+    ('--split-by', '--task regression')
+    """
+    flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+    return either(f"{name}=", flag) if value is None else either(f"{name}={value!r}", f"{flag} {value}")
+
+
+def _must_be(name: str, rule: str, value: Any) -> InputError:
+    subject = either(name, setting(name)) if name.isidentifier() else name
+    return InputError(f"{subject} must be {rule}, but is {value!r}.")
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
@@ -38,19 +76,19 @@ def require(module: str, extra: str) -> ModuleType:
 def check_number(name: str, value: Any, most: float = math.inf) -> float:
     if not isinstance(value, Real) or not math.isfinite(value) or not 0 <= float(value) <= most:
         rule = "of at least 0" if most == math.inf else f"from 0 to {most}"
-        raise InputError(f"{name} must be a finite number {rule}, but is {value!r}.")
+        raise _must_be(name, f"a finite number {rule}", value)
     return float(value)
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
     if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, but is {value!r}.")
+        raise _must_be(name, f"a whole number of at least {least}", value)
     return int(value)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, but is {value!r}.")
+        raise _must_be(name, f"one of {', '.join(choices)}", value)
     return value
 
 

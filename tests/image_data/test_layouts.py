@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from elliptic_loss.data.images import medmnist
-from elliptic_loss.data.images.layouts import find_images, images_in_table, is_image_source
-from elliptic_loss.data.tables.reading import read_table
-from elliptic_loss.data.tables.targets import read_keys, read_target
+from elliptic_loss.data.targets import read_keys, read_target
 from elliptic_loss.errors import InputError
+from elliptic_loss.io.images import medmnist
+from elliptic_loss.io.images.layouts import find_images, images_in_table, is_image_source
+from elliptic_loss.io.tables.reading import read_table
 
 
 def write(folder, names):

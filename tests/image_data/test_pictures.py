@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from elliptic_loss.data.images.pictures import Pictures
 from elliptic_loss.errors import InputError
+from elliptic_loss.io.images.pictures import Pictures
 
 RED, BLUE, WHITE = (255, 0, 0), (0, 0, 255), (255, 255, 255)
 SIXTEEN_BIT = np.full((9, 7), 0x8080, np.uint16)

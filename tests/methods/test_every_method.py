@@ -10,9 +10,9 @@ from elliptic_loss import EllipticClassifier, EllipticRegressor
 from elliptic_loss.errors import InputError
 from elliptic_loss.methods.base import Problem
 from elliptic_loss.methods.catalogue import METHODS
+from elliptic_loss.networks.mlp import MLP
 from elliptic_loss.training.job import Job, TableInputs
 from elliptic_loss.training.judge import Judge
-from elliptic_loss.training.mlp import MLP
 from elliptic_loss.training.recipe import Recipe
 from elliptic_loss.training.search import search
 

@@ -8,8 +8,8 @@ from toy import QUICK, spots
 
 from elliptic_loss import EllipticClassifier, EllipticImageModel, load
 from elliptic_loss.errors import InputError, MissingExtraError
+from elliptic_loss.networks.backbones import Backbone
 from elliptic_loss.training.archive import read_archive, write_archive
-from elliptic_loss.training.backbones import Backbone
 from elliptic_loss.training.vision import ImageNetwork
 
 IMAGES, Y = spots(160)

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from elliptic_loss.data.tables.diagnosis import diagnose
-from elliptic_loss.data.tables.reading import read_table
-from elliptic_loss.data.tables.schema import Schema
-from elliptic_loss.data.tables.targets import read_keys, read_target
+from elliptic_loss.data.targets import read_keys, read_target
+from elliptic_loss.features.schema import Schema
+from elliptic_loss.io.tables.reading import read_table
+from elliptic_loss.workflows.diagnosis import diagnose
 
 
 def notes(frame, y, groups=None, split_by_given=False):

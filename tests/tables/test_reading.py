@@ -6,8 +6,8 @@ import pytest
 from openpyxl import Workbook
 
 from elliptic_loss import limits
-from elliptic_loss.data.tables.reading import Layout, read_table
 from elliptic_loss.errors import InputError
+from elliptic_loss.io.tables.reading import Layout, read_table
 
 CLEAN = "city,size,y\nMünchen,1.5,a\nSão Paulo,2,b\nOslo,,a\n"
 CELLS = {"city": ["München", "São Paulo", "Oslo"], "size": ["1.5", "2", ""], "y": ["a", "b", "a"]}

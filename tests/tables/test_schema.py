@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from elliptic_loss import limits
-from elliptic_loss.data.tables.names import find_column
-from elliptic_loss.data.tables.schema import Hints, Schema
+from elliptic_loss.cells.names import find_column
 from elliptic_loss.errors import InputError
+from elliptic_loss.features.schema import Hints, Schema
 
 NAN = float("nan")
 ROWS = np.arange(200)

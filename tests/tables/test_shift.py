@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from elliptic_loss.data.tables.schema import Schema
-from elliptic_loss.data.tables.shift import Profile
 from elliptic_loss.errors import InputError
+from elliptic_loss.features.profile import Profile
+from elliptic_loss.features.schema import Schema
 
 TRAIN = pd.DataFrame(
     {

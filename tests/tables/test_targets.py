@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from elliptic_loss.data.tables.schema import Hints
-from elliptic_loss.data.tables.targets import TargetReading, read_keys, read_target
+from elliptic_loss.data.targets import TargetReading, read_keys, read_target
 from elliptic_loss.errors import InputError
+from elliptic_loss.features.schema import Hints
 
 
 def y(cells):

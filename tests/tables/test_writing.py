@@ -2,10 +2,10 @@ import pandas as pd
 import pytest
 from openpyxl import load_workbook
 
-from elliptic_loss.data.tables.reading import read_table
-from elliptic_loss.data.tables.schema import Schema
-from elliptic_loss.data.tables.writing import check_writable_table, write_table
 from elliptic_loss.errors import InputError
+from elliptic_loss.features.schema import Schema
+from elliptic_loss.io.tables.reading import read_table
+from elliptic_loss.io.tables.writing import check_writable_table, write_table
 
 RISKY = pd.DataFrame({"=head": ["=1+1", "-1", "@x", "-2+3"], "n": [-1.5, 2, None, 4]})
 

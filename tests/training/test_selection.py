@@ -8,12 +8,12 @@ from scipy.special import softmax
 from elliptic_loss.errors import TrainingError
 from elliptic_loss.methods.base import Problem
 from elliptic_loss.methods.elliptic import Elliptic
+from elliptic_loss.networks.mlp import MLP
 from elliptic_loss.training.calibration import Calibration
 from elliptic_loss.training.decision import worst_cell_offsets
 from elliptic_loss.training.ensemble import fit_ensemble
 from elliptic_loss.training.job import Job, TableInputs
 from elliptic_loss.training.judge import Judge
-from elliptic_loss.training.mlp import MLP
 from elliptic_loss.training.readout import Readout, ValueReader
 from elliptic_loss.training.recipe import Recipe
 from elliptic_loss.training.search import search

@@ -4,9 +4,9 @@ import pytest
 from toy import QUICK
 
 from elliptic_loss import EllipticClassifier, EllipticRegressor
-from elliptic_loss.data.encoding import Encoder
 from elliptic_loss.data.splits import copies_in, deal, joined
 from elliptic_loss.errors import InputError
+from elliptic_loss.features.encoding import Encoder
 
 RNG = np.random.default_rng(0)
 X, UNITS = RNG.normal(size=(120, 3)), RNG.integers(12, size=120)

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.stats import gmean, spearmanr
 from sklearn.utils.class_weight import compute_sample_weight
 
-from elliptic_loss.bench.datasets import DATASETS, Dataset
+from elliptic_loss.bench.datasets import DATASETS, SplitTable
 from elliptic_loss.bench.peers import PEERS, make_peer, plain_inputs
 from elliptic_loss.bench.protocol import Figures, Protocol, method_of
-from elliptic_loss.data.images.sets import TEST
 from elliptic_loss.data.splits import codes_of
+from elliptic_loss.io.images.sets import TEST
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.metrics.scores import score
 from elliptic_loss.models.classifier import EllipticClassifier
@@ -55,7 +55,7 @@ def run(protocol: Protocol, folder: Path, task: str, method: str, seed: int) -> 
     return figures
 
 
-def _ours(protocol: Protocol, data: Dataset, name: str, seed: int) -> TableModel:
+def _ours(protocol: Protocol, data: SplitTable, name: str, seed: int) -> TableModel:
     name = "balanced" if name == "erm" and data.objective == "worst" else name
     options = {"method": method_of(protocol, name), "objective": data.objective, **protocol.get("model", {})}
     if share := protocol.get("variants", {}).get(name, {}).get("share_of_steps"):

@@ -9,8 +9,8 @@ import pandas as pd
 from PIL import Image
 
 from elliptic_loss.bench.sources import locate
-from elliptic_loss.data.images.pictures import Pictures
-from elliptic_loss.data.images.sets import TEST, TRAIN, VALIDATION, ImageSet
+from elliptic_loss.io.images.pictures import Pictures
+from elliptic_loss.io.images.sets import TEST, TRAIN, VALIDATION, ImageSet
 
 _PULLOVER, _COAT = 2, 4
 

@@ -12,9 +12,9 @@ import pandas as pd
 from elliptic_loss.bench import fashion
 from elliptic_loss.bench.protocol import Figures, Protocol, method_of
 from elliptic_loss.bench.sources import locate
-from elliptic_loss.data.images.sets import TRAIN, ImageSet
 from elliptic_loss.data.noise import shuffle_half
-from elliptic_loss.data.tables.layout import Layout
+from elliptic_loss.io.images.sets import TRAIN, ImageSet
+from elliptic_loss.io.tables.layout import Layout
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.metrics.scores import score
 from elliptic_loss.models.image import EllipticImageModel

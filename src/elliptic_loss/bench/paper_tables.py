@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from elliptic_loss.bench.datasets import DATASETS, Dataset
+from elliptic_loss.bench.datasets import DATASETS, SplitTable
 from elliptic_loss.bench.protocol import Figures, Protocol
-from elliptic_loss.data.images.sets import TEST, TRAIN, VALIDATION
-from elliptic_loss.methods.base import Method, Problem, Settings
+from elliptic_loss.io.images.sets import TEST, TRAIN, VALIDATION
+from elliptic_loss.methods.base import Hyperparameters, Method, Problem
 from elliptic_loss.methods.c_mixup import CMixup
 from elliptic_loss.methods.catalogue import METHODS
 from elliptic_loss.metrics.scores import score
+from elliptic_loss.networks.members import Members, Mix
 from elliptic_loss.report.wording import settings_text
 from elliptic_loss.training.devices import borrowed_generators, seed_generators
 from elliptic_loss.training.job import Job, TableInputs
 from elliptic_loss.training.loop import Trainer, member_outputs
-from elliptic_loss.training.members import Members, Mix
 from elliptic_loss.training.recipe import Recipe
 
 
@@ -40,9 +40,9 @@ class PaperMLP(Members):
         return x
 
 
-def _method(protocol: Protocol, name: str) -> tuple[Method, list[Settings]]:
+def _method(protocol: Protocol, name: str) -> tuple[Method, list[Hyperparameters]]:
     """Each method but ERM gets three settings, around the published one."""
-    grids: dict[str, list[Settings]] = {
+    grids: dict[str, list[Hyperparameters]] = {
         "erm": [{}],
         "mixup": [{"alpha": alpha} for alpha in (0.5, 1.0, 2.0)],
         "c-mixup": [{"alpha": 2.0, "bandwidth": protocol["bandwidth"] * f} for f in (0.5, 1.0, 2.0)],
@@ -51,7 +51,7 @@ def _method(protocol: Protocol, name: str) -> tuple[Method, list[Settings]]:
     return CMixup(protocol["hidden_mixing"]) if name == "c-mixup" else METHODS[name](), grids[name]
 
 
-def _scaled(data: Dataset) -> np.ndarray:
+def _scaled(data: SplitTable) -> np.ndarray:
     """Over all rows, test rows too: a leak that belongs to this protocol."""
     x = data.x.fillna(data.x.mean())
     return ((x - x.min()) / (x.max() - x.min()).replace(0, 1)).to_numpy(np.float32)

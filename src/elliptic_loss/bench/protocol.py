@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.errors import InputError, check_choice
-from elliptic_loss.methods.base import Batch, FirstStage, Method, Network, Problem, Settings, State
+from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Method, Network, Problem, State
 from elliptic_loss.methods.catalogue import METHODS
 
 Protocol = dict[str, Any]
@@ -34,7 +34,7 @@ class Variant(Method):
     """A method with another `grid`, or with half its labels shuffled anew at every visit."""
 
     inner: Method
-    grid: list[Settings] = field(default_factory=list)
+    grid: list[Hyperparameters] = field(default_factory=list)
     redraws_noise: bool = False
 
     @property
@@ -44,7 +44,7 @@ class Variant(Method):
     def objection(self, problem: Problem) -> str | None:
         return self.inner.objection(problem)
 
-    def candidates(self, problem: Problem) -> list[Settings]:
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
         return self.grid or self.inner.candidates(problem)
 
     def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 from rich.table import Table
 
-from elliptic_loss.data.tables.names import listed
+from elliptic_loss.cells.names import listed
 from elliptic_loss.metrics.intervals import Difference
 from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.report.wording import Scale, number, percent, settings_text, shortened

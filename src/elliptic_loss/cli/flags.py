@@ -10,8 +10,8 @@ from typer import Argument, Option
 from elliptic_loss.errors import InputError
 
 if TYPE_CHECKING:
-    from elliptic_loss.data.tables.hints import Hints
-    from elliptic_loss.data.tables.layout import Layout
+    from elliptic_loss.cells.hints import Hints
+    from elliptic_loss.io.tables.layout import Layout
     from elliptic_loss.workflows.study import Request
 
 
@@ -48,13 +48,13 @@ class FileFlags:
     missing: Annotated[list[str] | None, _file("A value that means missing.", metavar="COL=VALUE")] = None
 
     def layout(self) -> "Layout":
-        from elliptic_loss.data.tables.layout import Layout
+        from elliptic_loss.io.tables.layout import Layout
 
         names = None if self.names is None else tuple(name.strip() for name in self.names.split(","))
         return Layout(self.separator, self.header, names, self.encoding, self.sheet)
 
     def hints(self, columns: "ColumnFlags | None" = None) -> "Hints":
-        from elliptic_loss.data.tables.hints import Hints
+        from elliptic_loss.cells.hints import Hints
 
         if wrong := [text for text in self.missing or () if "=" not in text]:
             raise InputError(f"--missing takes COL=VALUE, but was given {wrong[0]!r}.")

@@ -11,7 +11,7 @@ from torch import Tensor
 from elliptic_loss.bridge.losses import NAMED_LOSSES, Loss
 
 T = TypeVar("T")
-Settings = dict[str, float]
+Hyperparameters = dict[str, float]
 # Each setting and anything else that a member keeps between steps. "draw" (M, N) is how often each
 # row starts a batch, and is zero on the rows that the member must not see.
 State = dict[str, Tensor]
@@ -87,7 +87,7 @@ class Method:
         """Say why the method does not apply to this problem, if it does not."""
         return None
 
-    def candidates(self, problem: Problem) -> list[Settings]:
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
         """List the settings to choose among. The first is the mildest, and is never dropped early."""
         return [{}]
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from elliptic_loss.bridge.partners import draw_index
 from elliptic_loss.bridge.paths import aligned
-from elliptic_loss.methods.base import Batch, FirstStage, Method, Network, Problem, Settings, State
+from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Method, Network, Problem, State
 from elliptic_loss.methods.mixup import beta_times
 
 _POOL = 256
@@ -37,7 +37,7 @@ class CMixup(Method):
     def objection(self, problem: Problem) -> str | None:
         return "it is for regression" if problem.classes else None
 
-    def candidates(self, problem: Problem) -> list[Settings]:
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
         grid = problem.grid((0.0, 1.0), (2.0, 0.1), (2.0, 1.0), (0.2, 0.1), (0.2, 1.0))
         return [{"alpha": alpha, "bandwidth": bandwidth} for alpha, bandwidth in grid]
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from elliptic_loss.methods.base import Batch, Method, Network, Problem, Settings, State
+from elliptic_loss.methods.base import Batch, Hyperparameters, Method, Network, Problem, State
 
 
 def _ranked(losses: Tensor, alpha: float | Tensor, outliers: float | Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -66,7 +66,7 @@ class _Robust(Method):
     risk: ClassVar[Callable[..., Tensor]]
     drops_outliers: ClassVar[bool] = False
 
-    def candidates(self, problem: Problem) -> list[Settings]:
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
         if self.drops_outliers:
             grid = problem.grid((0.9, 0.005), (0.2, 0.01), (0.5, 0.1), (0.5, 0.01), (0.8, 0.3))
             return [{"alpha": alpha, "outliers": outliers} for alpha, outliers in grid]

@@ -8,10 +8,10 @@ from elliptic_loss.bridge.objective import bridge_integral
 from elliptic_loss.bridge.partners import draw_partners
 from elliptic_loss.bridge.paths import bridge_points, draw_times
 from elliptic_loss.bridge.weights import Tilt
-from elliptic_loss.methods.base import Batch, FirstStage, Method, Network, Problem, Settings, State
+from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Method, Network, Problem, State
 from elliptic_loss.methods.erm import balanced_draw
 
-NO_BRIDGE: Settings = {"sigma": 0.0, "prob": 0.0}
+NO_BRIDGE: Hyperparameters = {"sigma": 0.0, "prob": 0.0}
 # (σ, the share of rows that are bridged). The mildest leaves half of them as they are.
 TABLE_BRIDGES = ((0.2, 0.5), (0.6, 1.0), (1.5, 1.0), (3.0, 1.0))
 IMAGE_BRIDGES = ((0.5, 0.5), (2.0, 1.0))
@@ -34,7 +34,7 @@ class Elliptic(Method):
             return 'pairing="group" needs groups in training'
         return None
 
-    def candidates(self, problem: Problem) -> list[Settings]:
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
         drift = {"drift": self.drift} if self.drift else {}
         if self.sigma is not None:
             return [{"sigma": self.sigma, "prob": 1.0} | drift]

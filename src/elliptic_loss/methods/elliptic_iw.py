@@ -2,7 +2,7 @@
 
 from itertools import cycle
 
-from elliptic_loss.methods.base import Problem, Settings
+from elliptic_loss.methods.base import Hyperparameters, Problem
 from elliptic_loss.methods.elliptic import Elliptic
 
 DRIFTS = (0.3, 3.0)
@@ -13,7 +13,7 @@ class EllipticIW(Elliptic):
 
     name = "elliptic-iw"
 
-    def candidates(self, problem: Problem) -> list[Settings]:
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
         plain = super().candidates(problem)
         if self.drift is not None:
             return plain

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from elliptic_loss.methods.base import Batch, FirstStage, Method, Network, Problem, Settings, State
+from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Method, Network, Problem, State
 from elliptic_loss.methods.erm import balanced_draw
 
 
@@ -15,7 +15,7 @@ class GroupDRO(Method):
     def objection(self, problem: Problem) -> str | None:
         return "it needs groups in training" if problem.groups is None else None
 
-    def candidates(self, problem: Problem) -> list[Settings]:
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
         return [{"eta": eta} for eta in problem.grid(0.001, 0.01, 0.1, 0.003, 0.03)]
 
     def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:

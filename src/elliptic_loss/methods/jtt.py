@@ -5,7 +5,7 @@ import warnings
 import torch
 
 from elliptic_loss.errors import TrainingWarning
-from elliptic_loss.methods.base import FirstStage, Method, Problem, Settings, State
+from elliptic_loss.methods.base import FirstStage, Hyperparameters, Method, Problem, State
 
 
 class JTT(Method):
@@ -16,7 +16,7 @@ class JTT(Method):
     def objection(self, problem: Problem) -> str | None:
         return None if problem.classes else "it is for classification"
 
-    def candidates(self, problem: Problem) -> list[Settings]:
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
         grid = problem.grid((1.0, 1.0), (0.2, 5.0), (1.0, 20.0), (0.2, 20.0), (1.0, 5.0))
         return [{"stage": stage, "copies": copies} for stage, copies in grid]
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from elliptic_loss.bridge.partners import draw_partners
 from elliptic_loss.bridge.paths import straight_line
-from elliptic_loss.methods.base import Batch, Method, Network, Problem, Settings, State
+from elliptic_loss.methods.base import Batch, Hyperparameters, Method, Network, Problem, State
 
 
 def beta_times(alpha: Tensor, rows: Tensor) -> Tensor:
@@ -17,7 +17,7 @@ def beta_times(alpha: Tensor, rows: Tensor) -> Tensor:
 class Mixup(Method):
     name = "mixup"
 
-    def candidates(self, problem: Problem) -> list[Settings]:
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
         return [{"alpha": alpha} for alpha in problem.grid(0.0, 1.0, 8.0, 0.1, 0.4)]
 
     def loss(self, network: Network, batch: Batch, state: State) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from elliptic_loss.bridge.partners import draw_partners, take
 from elliptic_loss.bridge.paths import straight_line
-from elliptic_loss.methods.base import Batch, FirstStage, Method, Network, Problem, Settings, State
+from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Method, Network, Problem, State
 from elliptic_loss.methods.mixup import beta_times
 
 
@@ -17,7 +17,7 @@ class UMIX(Method):
     def objection(self, problem: Problem) -> str | None:
         return None if problem.classes else "it is for classification"
 
-    def candidates(self, problem: Problem) -> list[Settings]:
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
         return [{"eta": eta, "alpha": 0.5, "prob": 0.5} for eta in problem.grid(1.0, 10.0, 80.0, 3.0, 30.0)]
 
     def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:

@@ -11,16 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from elliptic_loss.errors import InputError, check_number
-from elliptic_loss.landscape.anticipation import Forecast, LossForecast
+from elliptic_loss.forecast.loss import Forecast, LossForecast
 from elliptic_loss.models.labels import Labels
 from elliptic_loss.models.options import Options
 from elliptic_loss.models.parameters import parameters_to_json
 from elliptic_loss.models.predictor import Explained, HeldOut, Outputs, Predictor, fit_forecast
+from elliptic_loss.networks.members import Members
 from elliptic_loss.stored import plain, restore
 from elliptic_loss.training.archive import write_archive
 from elliptic_loss.training.ensemble import Trial
 from elliptic_loss.training.loop import under
-from elliptic_loss.training.members import Members
 from elliptic_loss.training.readout import Answers, Readout
 
 

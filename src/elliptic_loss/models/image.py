@@ -10,22 +10,22 @@ import torch
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor, nn
 
-from elliptic_loss.data.encoding import Encoder
-from elliptic_loss.data.images.pictures import Pictures
 from elliptic_loss.errors import InputError, check_choice, check_count
+from elliptic_loss.features.encoding import Encoder
+from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.methods.base import Problem
 from elliptic_loss.models.base import Model
 from elliptic_loss.models.labels import Labels
 from elliptic_loss.models.predictor import Outputs, learn, learn_from_features, table_outputs
+from elliptic_loss.networks.backbones import SMALL_CNN, Backbone
+from elliptic_loss.networks.members import Members
+from elliptic_loss.networks.mlp import MLP
 from elliptic_loss.stored import plain, restore
-from elliptic_loss.training.backbones import SMALL_CNN, Backbone
 from elliptic_loss.training.devices import choose_device
 from elliptic_loss.training.ensemble import Ensemble
 from elliptic_loss.training.frozen import Embedded, embed
 from elliptic_loss.training.job import Watch
 from elliptic_loss.training.loop import under
-from elliptic_loss.training.members import Members
-from elliptic_loss.training.mlp import MLP
 from elliptic_loss.training.recipe import Recipe, image_recipe
 from elliptic_loss.training.vision import ImageInputs, ImageNetwork, image_features
 

@@ -11,8 +11,8 @@ from pandas.api.types import is_extension_array_dtype
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from elliptic_loss.data.outliers import winsorised
 from elliptic_loss.data.splits import check_groups, codes_of, deal, joined
-from elliptic_loss.data.wild import tamed
 from elliptic_loss.errors import InputError, TrainingWarning
 from elliptic_loss.limits import MAX_CLASSES
 from elliptic_loss.methods.base import Problem
@@ -116,7 +116,7 @@ class Labels:
             )
         if worst and groups is None:
             raise InputError('In regression, the objective "worst" needs groups (--group).')
-        values = tamed(self.values)
+        values = winsorised(self.values)
         centre = np.average(values, 0, self.weight)
         spread = np.sqrt(np.average((values - centre) ** 2, 0, self.weight))
         if not np.isfinite(spread).all():
@@ -127,7 +127,9 @@ class Labels:
         )
 
     def warn_of_wild_values(self) -> None:
-        if self.classes is None and len(wild := np.flatnonzero((tamed(self.values) != self.values).any(1))):
+        if self.classes is None and len(
+            wild := np.flatnonzero((winsorised(self.values) != self.values).any(1))
+        ):
             warnings.warn(
                 f"{len(wild):,} of the targets lie far beyond all others, first in row {wild[0] + 1:,}. "
                 "Training and expected_loss pull them in, but scores do not. If they are wrong, remove them.",
@@ -167,5 +169,5 @@ class Labels:
 
     def losses(self, rows: np.ndarray, values: np.ndarray, chosen: np.ndarray | None) -> np.ndarray:
         if chosen is None:
-            return ((values - tamed(self.values)[rows]) ** 2).mean(1)
+            return ((values - winsorised(self.values)[rows]) ** 2).mean(1)
         return (chosen != self.y[rows]).astype(np.float64)

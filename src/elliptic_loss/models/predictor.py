@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from elliptic_loss.landscape.anticipation import Forecast, LossForecast
+from elliptic_loss.forecast.loss import Forecast, LossForecast
 from elliptic_loss.methods.base import Problem
 from elliptic_loss.models.labels import Labels
 from elliptic_loss.models.options import Options
+from elliptic_loss.networks.members import Members
+from elliptic_loss.networks.mlp import MLP
 from elliptic_loss.training.devices import choose_device
 from elliptic_loss.training.ensemble import Ensemble, Trial, fit_ensemble
 from elliptic_loss.training.job import Inputs, Job, TableInputs, Watch
-from elliptic_loss.training.members import Members
-from elliptic_loss.training.mlp import MLP
 from elliptic_loss.training.readout import Answers, Readout
 from elliptic_loss.training.recipe import Recipe, table_folds, table_recipe
 

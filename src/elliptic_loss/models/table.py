@@ -10,21 +10,21 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from elliptic_loss.data.encoding import Encoder
+from elliptic_loss.cells.names import as_names
 from elliptic_loss.data.splits import copies_in, repeats_by_chance
-from elliptic_loss.data.tables.names import as_names
-from elliptic_loss.data.tables.schema import Hints, Schema
-from elliptic_loss.data.tables.shift import Profile
-from elliptic_loss.data.tables.targets import read_keys
+from elliptic_loss.data.targets import read_keys
 from elliptic_loss.errors import InputError
+from elliptic_loss.features.encoding import Encoder
+from elliptic_loss.features.profile import Profile
+from elliptic_loss.features.schema import Hints, Schema
 from elliptic_loss.models.base import Model
 from elliptic_loss.models.labels import Labels
 from elliptic_loss.models.predictor import Outputs, learn_from_features, table_outputs
+from elliptic_loss.networks.members import Members
+from elliptic_loss.networks.mlp import MLP
 from elliptic_loss.stored import plain, restore
 from elliptic_loss.training.job import Watch
 from elliptic_loss.training.loop import under
-from elliptic_loss.training.members import Members
-from elliptic_loss.training.mlp import MLP
 
 Names = str | Sequence[str] | None
 

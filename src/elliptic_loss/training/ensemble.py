@@ -9,11 +9,11 @@ from torch import Tensor
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.limits import MAX_HELD_OUT_OUTPUTS
-from elliptic_loss.methods.base import Settings
+from elliptic_loss.methods.base import Hyperparameters
+from elliptic_loss.networks.members import Members
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge, rows_by_fold
 from elliptic_loss.training.loop import member_outputs
-from elliptic_loss.training.members import Members
 from elliptic_loss.training.readout import Answers, Reader, Readout
 from elliptic_loss.training.search import Search, search
 
@@ -22,7 +22,7 @@ from elliptic_loss.training.search import Search, search
 class Trial:
     """One candidate's held-out loss (None if it diverged), and its weight in the model."""
 
-    settings: Settings
+    settings: Hyperparameters
     loss: float | None
     weight: float
     dropped: bool

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from elliptic_loss.data.images.pictures import Pictures
+from elliptic_loss.io.images.pictures import Pictures
+from elliptic_loss.networks.backbones import Backbone
 from elliptic_loss.training.archive import read_archive, write_archive
-from elliptic_loss.training.backbones import Backbone
 from elliptic_loss.training.devices import borrowed_generators, rank_and_world
 from elliptic_loss.training.vision import ImageInputs, image_features
 

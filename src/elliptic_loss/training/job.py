@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.methods.base import Method, Problem
-from elliptic_loss.training.members import Members
+from elliptic_loss.networks.members import Members
 from elliptic_loss.training.recipe import Recipe
 
 

@@ -10,9 +10,9 @@ from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from elliptic_loss.methods.base import Batch, State
+from elliptic_loss.networks.members import Members
 from elliptic_loss.training.devices import mixed_precision, rank_and_world, seed_generators, summed_over_ranks
 from elliptic_loss.training.job import Job
-from elliptic_loss.training.members import Members
 
 _ORDER, _NOISE = 1, 2
 

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.errors import InputError, TrainingError
-from elliptic_loss.methods.base import Settings, State
+from elliptic_loss.methods.base import Hyperparameters, State
 from elliptic_loss.methods.erm import ERM
+from elliptic_loss.networks.members import Members
 from elliptic_loss.training.checkpoint import Checkpoint
 from elliptic_loss.training.devices import borrowed_generators, seed_generators
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge
 from elliptic_loss.training.loop import Trainer, under
-from elliptic_loss.training.members import Members
 
 _FIRST_STAGE_CHECKS = 5
 
@@ -26,7 +26,7 @@ class Search:
     `losses` and `eligible` are (candidates, F + 1), with one column for each of the judge's losses.
     """
 
-    candidates: list[Settings]
+    candidates: list[Hyperparameters]
     alive: Tensor
     best: Members
     losses: Tensor

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from elliptic_loss.data.images.pictures import Pictures
-from elliptic_loss.training.backbones import Backbone
+from elliptic_loss.io.images.pictures import Pictures
+from elliptic_loss.networks.backbones import Backbone
+from elliptic_loss.networks.members import Members, Mix
 from elliptic_loss.training.devices import mixed_precision, rank_and_world, summed_over_ranks
-from elliptic_loss.training.members import Members, Mix
 
 
 @dataclass(frozen=True)

@@ -7,22 +7,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.data.encoding import Encoder
-from elliptic_loss.data.tables.hints import Hints
-from elliptic_loss.data.tables.names import as_names, listed
-from elliptic_loss.data.tables.reading import Layout, read_table
-from elliptic_loss.data.tables.shift import Profile
-from elliptic_loss.data.tables.targets import Task
+from elliptic_loss.auditing.forecast import Forecaster
+from elliptic_loss.auditing.inputs import AuditInputs, Model
+from elliptic_loss.auditing.regions import find_regions
+from elliptic_loss.auditing.result import Audit
+from elliptic_loss.auditing.suspects import find_suspects
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.cells.names import as_names, listed
+from elliptic_loss.data.targets import Task
 from elliptic_loss.errors import InputError, check_number, prefixed
-from elliptic_loss.landscape.anticipation import Forecast
+from elliptic_loss.features.encoding import Encoder
+from elliptic_loss.features.profile import Profile
+from elliptic_loss.forecast.loss import Forecast
+from elliptic_loss.io.tables.reading import Layout, read_table
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.metrics.scores import score
 from elliptic_loss.report.contents import AuditReport, NewRows, PrincipleCheck
-from elliptic_loss.workflows.auditing.forecast import Forecaster
-from elliptic_loss.workflows.auditing.inputs import AuditInputs, Model
-from elliptic_loss.workflows.auditing.regions import find_regions
-from elliptic_loss.workflows.auditing.result import Audit
-from elliptic_loss.workflows.auditing.suspects import find_suspects
 from elliptic_loss.workflows.outputs import REPORT_FILE, check_folder
 
 _NO_HINTS, _DETECT = Hints(), Layout()
@@ -178,7 +178,7 @@ def _principle(
     if not numeric or (given.outcome.classes and given.outcome.proba is None):
         notes.append("The maximum-principle check needs a numeric column and, for classes, probabilities.")
         return None
-    from elliptic_loss.workflows.auditing.principle import check_principle  # loads torch
+    from elliptic_loss.auditing.principle import check_principle  # loads torch
 
     def predict(frame: pd.DataFrame) -> np.ndarray:
         chosen, proba = given.columns.read(model(frame))

@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from elliptic_loss.data.images.pictures import Pictures
-from elliptic_loss.data.images.sets import TEST, TRAIN, VALIDATION, ImageSet
-from elliptic_loss.data.tables.names import find_column
-from elliptic_loss.data.tables.targets import read_target
+from elliptic_loss.cells.names import find_column
+from elliptic_loss.data.targets import read_target
 from elliptic_loss.errors import InputError
+from elliptic_loss.io.images.pictures import Pictures
+from elliptic_loss.io.images.sets import TEST, TRAIN, VALIDATION, ImageSet
 from elliptic_loss.models.base import Model
 from elliptic_loss.models.image import EllipticImageModel
 from elliptic_loss.models.labels import Labels
-from elliptic_loss.training.backbones import Backbone
+from elliptic_loss.networks.backbones import Backbone
 from elliptic_loss.training.devices import choose_device
 from elliptic_loss.training.frozen import Embedded, embed
 from elliptic_loss.training.job import Watch

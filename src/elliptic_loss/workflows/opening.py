@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from elliptic_loss.data.images.layouts import ImageSet, find_images, images_in_table, is_image_source
-from elliptic_loss.data.tables.layout import Layout
-from elliptic_loss.data.tables.names import fold
-from elliptic_loss.data.tables.reading import read_table
+from elliptic_loss.cells.names import name_key
 from elliptic_loss.errors import InputError
+from elliptic_loss.io.images.layouts import ImageSet, find_images, images_in_table, is_image_source
+from elliptic_loss.io.tables.layout import Layout
+from elliptic_loss.io.tables.reading import read_table
 from elliptic_loss.workflows.image_study import ImageStudy
 from elliptic_loss.workflows.study import Observer, Request, Study
 from elliptic_loss.workflows.table_study import TableStudy
@@ -32,7 +32,9 @@ def open_study(request: Request, options: Mapping[str, Any], cache: Path, observ
         images = open_images(request.data, request.image_column, request.layout, named)
     else:
         frame = read_table(request.data, request.layout, named)
-        kept = frame.loc[:, [fold(name) not in map(fold, request.hints.drop) for name in frame.columns]]
+        kept = frame.loc[
+            :, [name_key(name) not in map(name_key, request.hints.drop) for name in frame.columns]
+        ]
         if (found := images_in_table(kept, request.data, request.image_column)) is None:
             return TableStudy.read(request, frame)
         images = found

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from elliptic_loss.data.images.layouts import is_image_source
-from elliptic_loss.data.tables.hints import Hints
-from elliptic_loss.data.tables.layout import Layout
-from elliptic_loss.data.tables.names import find_column
-from elliptic_loss.data.tables.reading import read_table
-from elliptic_loss.data.tables.writing import check_writable_table, write_table
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.cells.names import find_column
 from elliptic_loss.errors import InputError, prefixed
+from elliptic_loss.io.images.layouts import is_image_source
+from elliptic_loss.io.tables.layout import Layout
+from elliptic_loss.io.tables.reading import read_table
+from elliptic_loss.io.tables.writing import check_writable_table, write_table
 from elliptic_loss.models.loading import load
 from elliptic_loss.models.table import TableModel
 from elliptic_loss.workflows.opening import open_images

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.data.tables.hints import Hints
-from elliptic_loss.data.tables.layout import Layout
-from elliptic_loss.data.tables.targets import MISSING_KEY, TargetReading, Task, read_keys
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.data.targets import MISSING_KEY, TargetReading, Task, read_keys
 from elliptic_loss.errors import InputError
+from elliptic_loss.io.tables.layout import Layout
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.models.base import Model
 from elliptic_loss.models.labels import Labels

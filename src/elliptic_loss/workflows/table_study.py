@@ -7,21 +7,21 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.data.encoding import Encoder
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.cells.names import ColumnFinder, find_column, name_key
 from elliptic_loss.data.splits import copies_in
-from elliptic_loss.data.tables.diagnosis import diagnose
-from elliptic_loss.data.tables.hints import Hints
-from elliptic_loss.data.tables.names import ColumnFinder, find_column, fold
-from elliptic_loss.data.tables.reading import read_table
-from elliptic_loss.data.tables.schema import Schema
-from elliptic_loss.data.tables.shift import Profile
-from elliptic_loss.data.tables.targets import read_target
+from elliptic_loss.data.targets import read_target
 from elliptic_loss.errors import InputError, prefixed
+from elliptic_loss.features.encoding import Encoder
+from elliptic_loss.features.profile import Profile
+from elliptic_loss.features.schema import Schema
+from elliptic_loss.io.tables.reading import read_table
 from elliptic_loss.models.base import Model
 from elliptic_loss.models.classifier import EllipticClassifier
 from elliptic_loss.models.regressor import EllipticRegressor
 from elliptic_loss.models.table import TableModel
 from elliptic_loss.training.job import Watch
+from elliptic_loss.workflows.diagnosis import diagnose
 from elliptic_loss.workflows.study import Request, Rows, Study, file_digest
 
 _FOR_CLASSES = ("class_weight", "threshold")
@@ -43,7 +43,7 @@ class TableStudy(Study):
         if request.vision:
             raise InputError(f"--{next(iter(request.vision))} is for images, and {request.data} is a table.")
         name = find_column(frame, request.target)
-        if fold(name) in map(fold, request.split_by + request.hints.drop):
+        if name_key(name) in map(name_key, request.split_by + request.hints.drop):
             raise InputError(f"The target {name!r} cannot also be given to --drop or --split-by.")
         target = read_target(frame[name], request.hints, request.task, request.positive, frame)
         train = Rows.of(target.values, frame, request.groups, request.split_by)
@@ -51,15 +51,17 @@ class TableStudy(Study):
         features, hints = frame.drop(columns=name), EllipticRegressor(**reading)._hints()
         schema = Schema.infer(features, hints)
         typed = schema.read(features, hints)
-        roles = dict.fromkeys(map(fold, request.split_by), "split-by") | dict.fromkeys(
-            map(fold, request.groups), "group"
+        roles = dict.fromkeys(map(name_key, request.split_by), "split-by") | dict.fromkeys(
+            map(name_key, request.groups), "group"
         )
         study = cls(
             target=target.reading,
             train=train,
             test=None,
             digest=file_digest(request.data, request.test),
-            columns=[(column.name, roles.get(fold(column.name), column.kind)) for column in schema.columns],
+            columns=[
+                (column.name, roles.get(name_key(column.name), column.kind)) for column in schema.columns
+            ],
             frames=(features, None),
             schema=schema,
             reading=reading,
@@ -114,7 +116,7 @@ def _reading(request: Request, target: object) -> dict[str, Any]:
     hints = request.hints
 
     def others(names: tuple[str, ...]) -> list[str] | None:
-        return [name for name in names if fold(name) != fold(target)] or None
+        return [name for name in names if name_key(name) != name_key(target)] or None
 
     gaps = others(tuple(name for name, _ in hints.missing))
     return {

@@ -1,0 +1,133 @@
+"""An audit's table, sorted into target, predictions, groups and features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from elliptic_loss.auditing.predictions import PROBA, PredictionColumns, Predictions
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.cells.names import ColumnFinder, listed
+from elliptic_loss.data.splits import check_groups
+from elliptic_loss.data.targets import Task, read_keys, read_target
+from elliptic_loss.errors import InputError
+from elliptic_loss.features.schema import Schema
+from elliptic_loss.metrics.outcome import Outcome
+
+Model = Callable[[pd.DataFrame], Any]
+_FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class CalledModel:
+    """A model that takes the `inputs` columns. Its outputs are read as prediction columns would be."""
+
+    model: Model
+    inputs: list[str]
+    labels: list  # of the columns of its probabilities
+
+    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
+        find = ColumnFinder(frame)
+        output = self.model(frame[[find(name) for name in self.inputs]].set_axis(self.inputs, axis=1))
+        values = np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
+        if values.shape in [(len(frame),), (len(frame), 1)]:
+            return pd.DataFrame({"prediction": values.ravel()}, frame.index)
+        if values.shape != (len(frame), len(self.labels)):
+            raise InputError(
+                f"model must return a value for each of the {len(frame):,} rows, or a probability for each "
+                f"class, but returned shape {values.shape}."
+            )
+        labels = output.columns if isinstance(output, pd.DataFrame) else self.labels
+        return pd.DataFrame(values, frame.index, [PROBA + str(label).removeprefix(PROBA) for label in labels])
+
+
+@dataclass(frozen=True)
+class AuditInputs:
+    outcome: Outcome
+    columns: PredictionColumns
+    schema: Schema
+    roles: list[tuple[str, str]]  # how each column was read
+    model: CalledModel | None
+
+    @classmethod
+    def read(
+        cls,
+        frame: pd.DataFrame,
+        target: str,
+        predictions: Sequence[str],
+        groups: Sequence[str],
+        model: Model | None,
+        hints: Hints,
+        task: Task | None,
+        positive: Sequence[str],
+    ) -> Self:
+        if bool(predictions) == (model is not None):
+            raise InputError("Give either the prediction columns (--prediction) or a model to call.")
+        if len(frame) < _FEWEST_ROWS:
+            raise InputError(f"An audit needs at least {_FEWEST_ROWS} rows, but the table has {len(frame)}.")
+        find = ColumnFinder(frame)
+        target, groups = str(find(target)), [str(find(name)) for name in groups]
+        names = list(dict.fromkeys(str(find(name)) for name in predictions))
+        if target in names:
+            raise InputError(f"The column {target!r} cannot be both the target and the prediction.")
+        outputs = _outputs_of_predict(frame)
+        if names == ["prediction"] and task != "regression":
+            names += [name for name in outputs if name.startswith(PROBA) and name != target]
+        roles = (
+            dict.fromkeys(outputs, "model output") | dict.fromkeys(names, "prediction") | {target: "target"}
+        )
+
+        called, answers = None, frame
+        if model is not None:
+            unused = {*roles, *map(find, hints.drop)}
+            # A bound method, such as a classifier's predict_proba, knows the order of its own classes.
+            labels = getattr(getattr(model, "__self__", None), "classes_", None)
+            labels = frame[target].drop_duplicates().sort_values() if labels is None else labels
+            called = CalledModel(model, [name for name in frame.columns if name not in unused], list(labels))
+            answers = called(frame)
+            names = list(answers.columns)
+
+        if task is None and any(name.startswith(PROBA) for name in names):
+            task = "classification"
+        truth = read_target(frame[target], hints, task, positive, frame)
+        columns = PredictionColumns.infer(answers, names, truth.reading, hints, bool(positive))
+        chosen, proba = columns.read(answers)
+        told = task or target in map(find, hints.numeric)
+        if not (told or columns.classes or (truth.values % 1).any()) and np.isin(chosen, truth.values).all():
+            raise InputError(
+                f"{target!r} and its predictions are the same whole numbers, which may be labels or "
+                "quantities. Give --task classification or --task regression."
+            )
+        outcome = Outcome(truth.values, chosen, proba, tuple(columns.classes) or None, _groups(frame, groups))
+        if not np.isfinite(outcome.losses.sum()):
+            raise InputError(f"The errors of {listed(names)} are too large to square. Rescale the target.")
+
+        roles = dict.fromkeys(groups, "group") | roles
+        schema = Schema.infer(frame, replace(hints, drop=(*hints.drop, *roles)))
+        kinds = [(column.name, roles.get(column.name, column.kind)) for column in schema.columns]
+        return cls(outcome, columns, schema, kinds, called)
+
+    def predictions_of(self, new: pd.DataFrame) -> Predictions | None:
+        """Those of new rows, which need have none."""
+        if self.model is not None:
+            return self.columns.read(self.model(new))
+        find = ColumnFinder(new)
+        return self.columns.read(new) if any(name in find for name in self.columns.names) else None
+
+
+def _outputs_of_predict(frame: pd.DataFrame) -> list[str]:
+    """The columns that `elliptic predict` writes. A distance on its own is more likely a feature."""
+    written = {"prediction", "expected_loss"} | (
+        {"distance", "outside"} if "expected_loss" in frame else set()
+    )
+    return [name for name in frame.columns if name in written or name.startswith(PROBA)]
+
+
+def _groups(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray | None:
+    if not names:
+        return None
+    keys = read_keys(frame, names)
+    check_groups(pd.factorize(keys)[0])
+    return keys

@@ -1,0 +1,84 @@
+"""What an audit found, and the files that it is saved as."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from elliptic_loss.files import write_json
+from elliptic_loss.io.tables.writing import write_table
+from elliptic_loss.metrics.scores import Scores, score
+from elliptic_loss.report.contents import AuditReport, PrincipleCheck, Region
+from elliptic_loss.report.verdicts import conclude_audit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """The tables keep the index of the rows given, and count them from 1 in the column `row`.
+
+    Attributes:
+        rows: Each audited row's `loss`, `expected_loss` and `region` (1 is the worst, 0 is none).
+        suspects: The rows whose target may be wrong, the likeliest first.
+        new_rows: Each new row's `expected_loss` and `distance`, and whether it lies `outside` the data.
+    """
+
+    report: AuditReport
+    rows: pd.DataFrame
+    suspects: pd.DataFrame
+    new_rows: pd.DataFrame | None = None
+
+    @property
+    def scores(self) -> Scores:
+        """Overall, and by class and group with the worst first."""
+        return self.report.scores
+
+    @property
+    def regions(self) -> Sequence[Region]:
+        """The regions of high loss, the worst first."""
+        return self.report.regions
+
+    @property
+    def principle(self) -> PrincipleCheck | None:
+        """The maximum-principle check, if a model was called."""
+        return self.report.principle
+
+    def summary(self) -> list[str]:
+        """The findings, a sentence each, and then the notes."""
+        return [*conclude_audit(self.report).sentences, *self.report.notes]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.summary())
+
+    def to_json(self) -> dict[str, Any]:
+        report = self.report
+        return {
+            "target": report.target,
+            "summary": self.summary(),
+            "scores": asdict(report.scores),
+            "constant": asdict(score(report.constant)),
+            "regions": [asdict(region) for region in report.regions],
+            "suspects": len(self.suspects),
+            "new": report.new and asdict(report.new),
+            "principle": report.principle and asdict(report.principle),
+            "columns": dict(report.columns),
+        }
+
+    def save(self, folder: str | Path) -> None:
+        """Write report.html, audit.json, suspects.csv and, if there are new rows, new_rows.csv."""
+        from elliptic_loss.report.pages import write_audit_report  # matplotlib is slow to load
+
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_audit_report(self.report, folder / "report.html")
+        write_json(folder / "audit.json", self.to_json())
+        write_table(_with_lines(self.suspects), folder / "suspects.csv")
+        if self.new_rows is None:
+            (folder / "new_rows.csv").unlink(missing_ok=True)  # an earlier audit's would pass for this one's
+        else:
+            write_table(_with_lines(self.new_rows), folder / "new_rows.csv")
+
+
+def _with_lines(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(line=table.index) if table.index.name == "line" else table

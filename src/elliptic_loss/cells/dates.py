@@ -1,0 +1,94 @@
+"""Dates as people write them. The order of day and month is proved or given, never guessed."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from elliptic_loss.cells.hints import DATE_ORDERS
+from elliptic_loss.cells.text import VALUE_GAPS, ColumnText, matches
+
+DATE = np.dtype("datetime64[us]")
+_TIME = r"((?:T|,?\s+)\d{1,2}:\d\d.*)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = r"\d{1,2}(st|nd|rd|th|\.)?"
+_NEEDS_ORDER = rf"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{{4}}|\d\d){_TIME}$"
+_PLAIN = (
+    rf"(?i)^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|[12]\d{{3}}-(0[1-9]|1[0-2])|([a-z]{{3,9}},? )?"
+    rf"({_DAY}[ /-]?{_MONTH},?[ /-]?(\d\d)?\d\d|{_MONTH}[ -]({_DAY},? )?\d{{4}})){_TIME}$"
+)
+_CLOCK = r"(?i)^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?$"
+_CENTURY_PIVOT = 69  # as in strptime
+
+
+def look_like_dates(texts: pa.Array) -> np.ndarray:
+    return matches(texts, _PLAIN) | matches(texts, _NEEDS_ORDER) | matches(texts, _CLOCK)
+
+
+def dates_prevail(cells: ColumnText) -> bool:
+    cells = cells.without(VALUE_GAPS)
+    counts = cells.counts()
+    return bool(2 * counts[look_like_dates(cells.texts)].sum() > counts.sum())
+
+
+def _parse(texts: list[str], style: str = "ISO8601") -> np.ndarray:
+    with warnings.catch_warnings(action="ignore"):
+        moments = pd.to_datetime(texts, format=style, utc=True, errors="coerce")
+    return moments.tz_localize(None).to_numpy().astype(DATE)
+
+
+def _year_first(text: str, order: str) -> str:
+    *parts, time = re.findall(_NEEDS_ORDER, text)[0]
+    year, month, day = (parts[order.index(part)] for part in "ymd")
+    if len(year) == 2:
+        year = ("19" if int(year) >= _CENTURY_PIVOT else "20") + year
+    return f"{year}-{month:0>2}-{day:0>2} {time.lstrip('T, ')}".strip()
+
+
+def _settle_order(cells: ColumnText, fitted: str | None) -> list[str]:
+    """The orders that suit the texts best, all of which read them alike."""
+    texts = cells.texts.to_pylist()
+    days = {
+        order: _parse([_year_first(text, order).split()[0] for text in texts], "%Y-%m-%d")
+        for order in DATE_ORDERS
+    }
+    failures = {order: int(np.isnat(parsed).sum()) for order, parsed in days.items()}
+    best = [order for order in DATE_ORDERS if failures[order] == min(failures.values())]
+    if fitted in best:
+        return [fitted]
+    # Other rows may put the training order in doubt, but never change what it makes of a row.
+    torn = np.zeros(len(texts), dtype=bool)
+    for rival in best[1:] + ([fitted] if fitted else []):
+        torn |= ~np.isnat(days[rival]) & (days[rival] != days[best[0]])
+    if torn.any():
+        raise cells.error(torn, "can be read as more than one date. Give --date-order dmy, mdy or ymd.")
+    return best
+
+
+def read_dates(
+    column: pd.Series, missing: tuple[str, ...], order: str | None, fitted: str | None = None
+) -> tuple[np.ndarray, str | None]:
+    """One moment per row, in naive UTC, and the order of day, month and year if that is known."""
+    if column.dtype.kind == "M" and not missing:
+        return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy(DATE), None
+    cells = ColumnText.of(column, missing).without(VALUE_GAPS)
+    texts = np.array(cells.texts.to_pylist(), dtype=object)
+    unordered = matches(cells.texts, _NEEDS_ORDER)
+    orders = [order] if order else _settle_order(cells.keep(unordered), fitted)
+    texts[unordered] = [_year_first(text, orders[0]) for text in texts[unordered]]
+    clock = matches(cells.texts, _CLOCK)
+    texts[clock] = "1970-01-01 " + texts[clock]
+    readable = look_like_dates(cells.texts) | matches(cells.texts, r"^[12]\d{7}$")
+    moments = _parse(list(np.where(readable, texts, "")))
+    # The lenient parser would swap a 13th month with the day, so it is kept from those.
+    loose = readable & np.isnat(moments)
+    loose[loose] = [not re.match(r"\d{4}[-/.](1[3-9]|[2-9]\d)|\d{4}-\d\d-\d{4}", t) for t in texts[loose]]
+    moments[loose] = _parse(list(texts[loose]), "mixed")
+    if np.isnat(moments).any():
+        raise cells.error(
+            np.isnat(moments),
+            "is not a date, in a column of dates. Mend it, or see --date-order, --missing and --categorical.",
+        )
+    return cells.spread(moments, np.datetime64("NaT", "us")), orders[0] if len(orders) == 1 else None

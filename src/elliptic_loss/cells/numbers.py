@@ -1,0 +1,180 @@
+"""Numbers as people write them: decimal commas, grouped thousands, currency and percent signs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from elliptic_loss.cells.text import THREE_DECIMALS, VALUE_GAPS, ColumnText, canonical, matches, place
+from elliptic_loss.errors import InputError
+
+_TIDYING = (
+    (r"^'|^\p{Sc}\s*|[\s\pZ]*[\p{Sc}%]$", ""),
+    (r"^[−–]", "-"),
+    (r"^([-+(])\p{Sc}\s*", r"\1"),
+    (r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2"),
+    (r"^\+", ""),
+)
+_SPACES = r"\pZ'’"
+_TOO_MANY_FOR_CHANCE = 10
+
+# Gives the decimal mark of the other columns; called only when needed, as it parses them all.
+TableMark = Callable[[], str | None]
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a column wrote its numbers: `marks` are those seen in it, whether decimal or grouping."""
+
+    decimal: str = "."
+    marks: str = ""
+    percent: bool = False
+
+
+def _have(texts: pa.Array, mark: str) -> np.ndarray:
+    return pc.match_substring(texts, mark).to_numpy(zero_copy_only=False)
+
+
+def _floats(texts: pa.Array) -> np.ndarray:
+    return pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _parse(texts: pa.Array, decimal: str, group: str) -> np.ndarray:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}})"
+    valid = matches(texts, rf"(?i)^-?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?|inf|infinity)$")
+    digits = pc.replace_substring_regex(texts.filter(valid), f"[{group}{_SPACES}]", "")
+    values = np.full(len(texts), np.nan)
+    values[valid] = _floats(pc.replace_substring(digits, decimal, "."))
+    return values
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Each distinct text of a column, read under both decimal marks; NaN where it is no number."""
+
+    cells: ColumnText
+    point: np.ndarray
+    comma: np.ndarray
+
+    @classmethod
+    def of(cls, cells: ColumnText) -> Self:
+        cells = cells.without(VALUE_GAPS)
+        texts = cells.texts
+        try:
+            point = _floats(texts)
+        except pa.ArrowInvalid:
+            if matches(texts, r"[^\d.,eE-]|-$").any():
+                for pattern, tidy in _TIDYING:
+                    texts = pc.replace_substring_regex(texts, pattern, tidy)
+            return cls(cells, _parse(texts, ".", ","), _parse(texts, ",", "."))
+        comma = np.where(_have(texts, "."), np.nan, point)
+        # A cheap test first spares most texts the regular expression.
+        grouped = _have(pc.binary_slice(texts.view(pa.large_binary()), -4, -3), ".")
+        grouped[grouped] = matches(texts.filter(grouped), THREE_DECIMALS)
+        comma[grouped] = np.round(1000 * point[grouped])
+        return cls(cells, point, comma)
+
+    @property
+    def valid(self) -> np.ndarray:
+        return ~(np.isnan(self.point) & np.isnan(self.comma))
+
+    def prevail(self) -> bool:
+        """Whether this is a column of numbers, perhaps with some text astray."""
+        valid, counts = self.valid, self.cells.counts()
+        if not valid.any():
+            return False
+        return bool(2 * counts[valid].sum() >= counts.sum() or valid.sum() > max(2, (~valid).sum()))
+
+    def shown_mark(self) -> str | None:
+        """The decimal mark under which more of the texts are numbers."""
+        lead = int(np.isnan(self.comma).sum() - np.isnan(self.point).sum())
+        return None if lead == 0 else "." if lead > 0 else ","
+
+    def read(
+        self,
+        decimal: str | None,
+        fitted: Notation | None,
+        table_mark: TableMark,
+    ) -> tuple[np.ndarray, Notation]:
+        """One number per row, NaN for gaps and text, and the notation that they were in."""
+        cells, valid = self.cells, self.valid
+        decimal = decimal or self._settle_mark(fitted, table_mark)
+        values = self.point if decimal == "." else self.comma
+        if (other := valid & np.isnan(values)).any():
+            raise cells.error(
+                other, f"is no number with {decimal!r} as the decimal mark. Mend it, or see --decimal."
+            )
+        percent = pc.ends_with(cells.texts, "%").to_numpy(zero_copy_only=False) & valid
+        in_percent = bool(percent.any()) if fitted is None else fitted.percent
+        if (odd := valid & (percent != in_percent) & (values != 0)).any():
+            others = "other values" if fitted is None else "training values"
+            raise cells.error(odd, f"and the {others} differ in having a % sign. Write them all alike.")
+        marks = "".join(mark for mark in ".," if (_have(cells.texts, mark) & valid).any())
+        rows = cells.spread(values / 100 if in_percent else values, np.nan)
+        return finite(rows, cells.name, cells.index), Notation(decimal, marks, in_percent)
+
+    def _settle_mark(self, fitted: Notation | None, table_mark: TableMark) -> str:
+        torn = (self.point != self.comma) & ~np.isnan(self.point) & ~np.isnan(self.comma)
+        if not torn.any():
+            return self.shown_mark() or "."
+        shown = self.shown_mark() or table_mark()
+        written = "," if matches(self.cells.texts.filter(torn), ",").any() else "."
+        if fitted and written in fitted.marks:
+            # Other rows may put the training reading in doubt, but never change it.
+            if shown in (None, fitted.decimal):
+                return fitted.decimal
+        elif shown:
+            return shown
+        elif written == "." and not (torn.sum() >= _TOO_MANY_FOR_CHANCE and not torn.all()):
+            # Always three decimals, but none at all below 1000, would be the look of grouped thousands.
+            return "."
+        raise self.cells.error(
+            torn, f"may have {written!r} as its decimal mark or between thousands. Give --decimal '.' or ','."
+        )
+
+    def refuse_strays(self, advice: str) -> None:
+        if not self.valid.all():
+            raise self.cells.error(~self.valid, f"is not a number, in a column of numbers. {advice}")
+
+
+def finite(values: np.ndarray, name: object, index: pd.Index) -> np.ndarray:
+    if (infinite := np.isinf(values)).any():
+        row = int(infinite.argmax())
+        raise InputError(
+            f"Column {str(name)!r}, {place(index, row)}: the value is infinity. Replace it, "
+            f"or read it as missing with --missing '{name}={values[row]}'."
+        )
+    return values
+
+
+def typed_numbers(column: pd.Series, missing: tuple[str, ...] = ()) -> np.ndarray | None:
+    """The values of a column whose dtype is numeric (durations in seconds), or else None."""
+    if column.dtype == object:
+        column = column.infer_objects()
+    if column.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: column {column.name!r} holds complex numbers.")
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype.kind not in "biuf":
+        return None
+    values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if missing:
+        named = pd.to_numeric([canonical(value) for value in missing], errors="coerce")
+        # A float32 column holds -999.9 only to float32's precision.
+        gaps = np.isclose(values[:, None], named, rtol=1e-7 if column.dtype == np.float32 else 0, atol=0)
+        values = np.where(gaps.any(axis=1), np.nan, values)
+    return finite(values, column.name, column.index)
+
+
+def table_mark(frame: pd.DataFrame | None) -> str | None:
+    """The decimal mark that a table's columns of numbers show, if they agree."""
+    if frame is None:
+        return None
+    texts = (column for _, column in frame.items() if column.dtype.kind in "OU")
+    columns = (Numbers.of(ColumnText.of(column)) for column in texts)
+    shown = {numbers.shown_mark() for numbers in columns if numbers.valid.all()} - {None}
+    return shown.pop() if len(shown) == 1 else None

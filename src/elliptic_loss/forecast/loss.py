@@ -1,0 +1,181 @@
+"""The loss to expect on new rows, from summaries of out-of-fold losses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from elliptic_loss.errors import InputError
+from elliptic_loss.forecast.blends import FAR_GROWTH, GROWTH, ChanceOfError, Evidence, SquaredError
+from elliptic_loss.forecast.clusters import MIN_ROWS, Clusters, identities
+from elliptic_loss.forecast.holdout import HeldOutLandscape, Points, hold_out, regions
+from elliptic_loss.forecast.state import Scales, pack, unpack
+from elliptic_loss.landscape.checks import matrix, per_row
+
+_MAX_ROWS, _MAX_NUMBERS = 30_000, 16_000_000  # Larger data are sampled: the clusters are few anyway.
+_PREDICTION_SHARE = 0.5  # The predictions' spread in the landscape's space, as a share of the features'.
+_INSIDE = 0.99
+_BLOCK = 16_384
+
+
+class Forecast(NamedTuple):
+    """For each row: the expected loss, the distance from the training data, and whether it is unusually far.
+
+    A typical held-out row has distance 1. A row is `outside` if it is farther than 99% of the held-out rows.
+    """
+
+    loss: np.ndarray
+    distance: np.ndarray
+    outside: np.ndarray
+
+
+@dataclass(frozen=True)
+class LossForecast:
+    """The squared error, or the chance of a wrong class, to expect on rows whose labels are unknown.
+
+    It blends the graph landscape of out-of-fold losses with the distance from the training data and with the
+    prediction itself; `blends` has the formulas. It keeps means over ten or more rows, and never a row.
+
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(-1, 1, (500, 2))
+    >>> errors = rng.normal(size=500) * np.where(x[:, 1] > 0, 1.0, 0.1)
+    >>> forecast = LossForecast.fit(x, x[:, :1], errors**2, classification=False, seed=0)
+    >>> new = np.array([[0.0, -0.7], [0.0, 0.7], [9.0, 9.0]])
+    >>> loss, distance, outside = forecast.predict(new, new[:, :1])
+    >>> bool(loss[1] > 10 * loss[0]), outside
+    (True, array([False, False,  True]))
+    """
+
+    classification: bool
+    clusters: Clusters
+    scales: Scales
+    theta: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        features: np.ndarray,
+        predictions: np.ndarray,
+        losses: np.ndarray,
+        *,
+        classification: bool,
+        chosen: np.ndarray | None = None,
+        units: np.ndarray | None = None,
+        seed: int = 0,
+    ) -> Self:
+        """Learn from rows that the model was not trained on.
+
+        Args:
+            features: (N, d), standardised.
+            predictions: (N, K) class probabilities, or values.
+            losses: (N,) 0/1 errors, or squared errors.
+            classification: Which of the two.
+            chosen: (N,) indices of the predicted classes, if they are not the most probable ones.
+            units: (N,) codes of groups to hold out whole, so that the forecast is for new groups.
+            seed: Of the folds and the clusters.
+        """
+        x, y, q = _read(features, predictions, chosen, classification)
+        losses = per_row("losses", losses, len(x))
+        if not len(x):
+            raise InputError("features must have at least one row, found none.")
+        if losses.min() < 0 or (classification and losses.max() > 1):
+            rule = "from 0 to 1" if classification else "at least 0"
+            raise InputError(f"losses must be {rule}, found {losses.min():g} to {losses.max():g}.")
+        units = np.zeros(len(x)) if units is None else per_row("units", units, len(x))
+        unit = 1.0 if classification else float(losses.mean())
+        losses = losses / (unit or 1)
+
+        rng = np.random.default_rng(seed)
+        if len(x) > (most := min(_MAX_ROWS, _MAX_NUMBERS // (x.shape[1] + y.shape[1]))):
+            sample = np.sort(rng.choice(len(x), most, replace=False))
+            x, y, q, losses, units = x[sample], y[sample], q[sample], losses[sample], units[sample]
+        identity = identities(x)
+        scales = _scales(x, y, classification, unit, private=identity.max() + 1 < MIN_ROWS)
+        blend = _blend(classification)
+        p, own = _coordinates(y, q, scales, classification)
+        rows = Points(x, p, blend.carried(losses, own), identity)
+
+        by_units = np.ptp(units) > 0
+        held = hold_out(rows, units if by_units else identity, rng, alike=not by_units)
+        typical = float(np.median(held.distance) or held.distance.mean() or 1)
+        reach = float(np.quantile(held.distance, _INSIDE, method="higher")) / typical
+
+        def weights(held: HeldOutLandscape) -> np.ndarray:
+            return blend.fit(Evidence(held.u, held.distance / typical, own[held.rows]), losses[held.rows])
+
+        theta = weights(held)
+        if not by_units:
+            # Single rows show how the loss grows close to the data; whole regions, whether faster beyond.
+            growth = weights(hold_out(rows, regions(rows, rng), rng))[GROWTH]
+            theta[FAR_GROWTH] = max(0, growth - theta[GROWTH])
+        scales = scales._replace(typical=typical, reach=reach)
+        return cls(bool(classification), Clusters.of(*rows, rng), scales, theta)
+
+    def predict(
+        self, features: np.ndarray, predictions: np.ndarray, chosen: np.ndarray | None = None
+    ) -> Forecast:
+        """Forecast each row on its own, from arguments of the same form as in `fit`."""
+        columns = self.clusters.x.shape[1], self.clusters.p.shape[1]
+        x, y, q = _read(features, predictions, chosen, self.classification, columns)
+        loss, distance = np.empty((2, len(x)))
+        for start in range(0, len(x), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            p, own = _coordinates(y[rows], q[rows], self.scales, self.classification)
+            distance[rows] = self.clusters.distance(x[rows]) / self.scales.typical
+            evidence = Evidence(self.clusters.landscape(x[rows], p), distance[rows], own, self.scales.reach)
+            loss[rows] = self.scales.unit * _blend(self.classification).expected(evidence, self.theta)
+        return Forecast(loss, distance, distance > self.scales.reach)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return the whole state, as numeric arrays."""
+        return pack(self.classification, self.clusters, self.scales, self.theta)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Rebuild a forecast from `arrays()`, or raise InputError if they are damaged."""
+        return cls(*unpack(arrays))
+
+
+def _blend(classification: bool) -> ChanceOfError | SquaredError:
+    return ChanceOfError() if classification else SquaredError()
+
+
+def _read(
+    features: np.ndarray,
+    predictions: np.ndarray,
+    chosen: np.ndarray | None,
+    classification: bool,
+    columns: tuple[int | None, int | None] = (None, None),
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the features, the predictions, and q = 1 − p(chosen class), which is 0 for values."""
+    x, y = (
+        matrix("features", features, columns[0], np.float32),
+        matrix("predictions", predictions, columns[1]),
+    )
+    if len(x) != len(y):
+        raise InputError(f"features and predictions must have the same rows, found {len(x)} and {len(y)}.")
+    if not classification:
+        return x, y, np.zeros(len(y))
+    index = y.argmax(1) if chosen is None else per_row("chosen", chosen, len(y))
+    if not np.isin(index, np.arange(y.shape[1])).all():
+        raise InputError(f"chosen must hold class indices from 0 to {y.shape[1] - 1}.")
+    return x, y, (1 - y[np.arange(len(y)), index.astype(np.intp)]).clip(0, 1)
+
+
+def _scales(x: np.ndarray, y: np.ndarray, classification: bool, unit: float, private: bool) -> Scales:
+    k = y.shape[1]
+    if private:  # The mean and spread of two predictions are those predictions.
+        return Scales(np.zeros(k), np.zeros(k), 0.0, unit)
+    spread = np.full(k, np.sqrt(y.var(0).mean())) if classification else y.std(0)
+    gain = np.divide(1, spread, out=np.zeros(k), where=spread > 1e-12 * np.abs(y).max(0))
+    weight = _PREDICTION_SHARE * float(np.sqrt(x.var(0, dtype=np.float64).sum() / k))
+    return Scales(y.mean(0), gain, weight, unit)
+
+
+def _coordinates(
+    y: np.ndarray, q: np.ndarray, scales: Scales, classification: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the predictions' place in the landscape's space, and what the blend reads of them."""
+    t = ((y - scales.offset) * scales.gain).clip(-1e3, 1e3)
+    return (scales.weight * t).astype(np.float32), q[:, None] if classification else t

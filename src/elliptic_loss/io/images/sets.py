@@ -1,0 +1,66 @@
+"""Images together with what their layout says about them."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from elliptic_loss.cells.names import listed
+from elliptic_loss.errors import InputError
+from elliptic_loss.io.images.pictures import Pictures
+
+TRAIN, VALIDATION, TEST = 0, 1, 2
+_SPLIT_NAME = re.compile(
+    r"(?i)(?:seg_)?(?:(train|training)|(val|valid|validation|dev)|(test|testing))"
+    r"(?:[ _-]?(?:set|data|images))?"
+)
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """Row i of `table` and of `split` describes picture i. `target` and `groups` name default columns."""
+
+    pictures: Pictures
+    table: pd.DataFrame
+    split: np.ndarray | None = None
+    target: str | None = None
+    groups: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    listed: pd.DataFrame | None = None  # The table with the rows of absent images too.
+
+
+def split_named(name: str) -> int | None:
+    """The part of a split that a folder or a cell names.
+
+    >>> [split_named(name) for name in ("Training", "valid", "test_set", "cat")]
+    [0, 1, 2, None]
+    """
+    match = _SPLIT_NAME.fullmatch(name.strip())
+    return match.lastindex - 1 if match and match.lastindex else None
+
+
+def listed_images(
+    folder: Path,
+    table: pd.DataFrame,
+    split: np.ndarray | None,
+    target: str | None = None,
+    groups: tuple[str, ...] = (),
+    notes: tuple[str, ...] = (),
+) -> ImageSet:
+    """The rows whose `image` exists, with a note on the others."""
+    # os.path is several times faster than pathlib, and takes a name that is too long for an absent file.
+    paths = np.array([os.path.join(folder, name) for name in table["image"]], object)  # noqa: PTH118
+    present = np.array([os.path.isfile(path) for path in paths], bool)  # noqa: PTH113
+    absent = listed(table["image"][~present], 3)
+    if not present.any():
+        raise InputError(f"None of the {len(table):,} listed images is in {folder.absolute()}: {absent}.")
+    if not present.all():
+        notes += (
+            f"{(~present).sum():,} of the {len(table):,} listed images are absent, and cannot be "
+            f"used: {absent}.",
+        )
+    split = None if split is None else split[present].astype(np.int64)
+    return ImageSet(Pictures.of(paths[present]), table[present], split, target, groups, notes, table)

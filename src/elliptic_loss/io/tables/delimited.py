@@ -1,0 +1,115 @@
+"""The rows of a delimited text file."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from elliptic_loss.errors import InputError
+from elliptic_loss.io.tables.layout import Layout, Row
+from elliptic_loss.io.tables.sizes import check_size
+from elliptic_loss.limits import MAX_LINE_LENGTH
+
+# Commas come late: they also occur in the numbers and the prose of files that use another separator.
+_SEPARATORS = "\t;|, "
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
+_SAMPLE_ROWS = 200
+_SAMPLE_CHARACTERS = 2**21
+_SPLIT_NUMBER = re.compile(r" *(-?\d+([ .]\d{3})*(,\d+)?|-?\d+(,\d{3})+(\.\d+)?)? *")
+_NUMBER = r"[-+]?[\d.,]+([eE][-+]?\d+)?"
+
+
+def delimited_rows(path: Path, layout: Layout) -> Iterator[Row]:
+    with path.open("rb") as file:
+        lines = sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
+    check_size(rows=lines - 1)
+    text = _decode(path.read_bytes(), layout.encoding).replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"Line {line} holds a NUL character. If the file is text, give its --encoding.")
+    text = text.removeprefix("\ufeff").removesuffix("\x1a")
+    declared = re.match(r'"?sep=(.)"?\n', text)  # Excel's way to state the separator
+    if declared:
+        text = text[declared.end() - 1 :]
+    separator = layout.separator or (declared[1] if declared else _find_separator(text[:_SAMPLE_CHARACTERS]))
+    separator = _NAMED_SEPARATORS.get(separator, separator)
+    if len(separator) != 1 or separator in '"\r\n':
+        raise InputError(f"--separator must be one character, 'tab' or 'space', not {separator!r}.")
+    if separator != " ":
+        check_size(rows=lines - 1, columns=text.count(separator) // (lines + 1))
+    return _split(text, separator)
+
+
+def _decode(content: bytes, encoding: str | None) -> str:
+    if encoding:
+        try:
+            return content.decode(encoding)
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"It cannot be read with --encoding {encoding}: {error}.") from error
+    # The default threshold rejects text that is unlike prose, as tables are.
+    found = from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9, preemptive_behaviour=False
+    ).best()
+    if found is None:
+        raise InputError("This is not text in UTF-8, UTF-16 or Windows-1252. If it is text, give --encoding.")
+    return str(found)
+
+
+def _lines(text: str) -> Iterator[str]:
+    for number, line in enumerate(re.finditer(r".*\n|.+", text), start=1):
+        if line.end() - line.start() > MAX_LINE_LENGTH:
+            raise InputError(f"Line {number} is longer than the limit of {MAX_LINE_LENGTH:,} characters.")
+        yield line[0]
+
+
+def _split(text: str, separator: str) -> Iterator[Row]:
+    lines = _lines(text)
+    if separator == " ":
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+    elif '" ' in text:
+        # Strict parsing catches a quote left open, but also objects to spaces after a closing one.
+        padding = re.compile(f'" +(?={re.escape(separator)}|$)')
+        lines = (padding.sub('"', line) for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"Line {line} has a stray or unclosed quote, or a huge cell ({error}).") from error
+
+
+def _find_separator(sample: str) -> str:
+    """The separator that gives most lines the same number of cells."""
+    agreement = {separator: _agreement(sample, separator) for separator in _SEPARATORS}
+    best = max(agreement, key=agreement.__getitem__)
+    # One name above lines such as 1,5 or 1 500 is a single column of numbers.
+    name, _, body = sample.strip().partition("\n")
+    numbers = body.split("\n")[:_SAMPLE_ROWS]
+    single = best in ", " and best not in name and all(map(_SPLIT_NUMBER.fullmatch, numbers))
+    return "\t" if single else best
+
+
+def _agreement(sample: str, separator: str) -> int:
+    rows: list[list[str]] = []
+    with suppress(InputError):
+        for _, cells in islice(_split(sample, separator), _SAMPLE_ROWS):
+            if cells:
+                rows.append(cells)
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    if not widths:
+        return 0
+    if separator == " ":
+        # Spaces separate only bare numbers and words; else they are part of the cells.
+        words = [word for cells in rows for word in cells]
+        numbers = sum(bool(re.fullmatch(_NUMBER, word)) and word[-1] != "," for word in words)
+        if 2 * numbers < len(words) or any(re.search(r"[;|]|,$|,.*,", word) for word in rows[-1]):
+            return 0
+    agreeing = max(widths.values())
+    return agreeing if 3 * widths.total() >= len(rows) else 0
