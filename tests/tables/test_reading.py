@@ -63,6 +63,54 @@ def test_another_encoding_can_be_named(read):
     assert read("a,b\nМир,1\n".encode("cp1251"), encoding="cp1251")["a"].tolist() == ["Мир"]
 
 
+@pytest.mark.parametrize("word", ["niño", "Belém", "Malmö", "Tromsø", "Þór", "così", "cœur", "België", "m²"])
+@pytest.mark.parametrize("padding", [8, 30_000])
+def test_one_western_word_is_not_taken_for_another_alphabet(read, word, padding):
+    text = "name,value\n" + "Frank,1234\n" * padding + f"Anna,{word}"
+    assert read(text.encode("cp1252"))["value"].iloc[-1] == word
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("words", [["✓", "✗"], ["Да", "Нет"], ["東京", "😀"]])
+def test_unicode_is_detected_whatever_its_letters(read, words, encoding):
+    text = "name,value,n\nAnna,{},1\nBob,{},2\n".format(*words)
+    assert read(text.encode(encoding))["value"].tolist() == words
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("word", ["tea", "café"])
+def test_control_characters_do_not_make_a_file_binary(read, word, encoding):
+    frame = read(f"a\x01b\n1\x01{word}\n\x1a".encode(encoding), separator="\x01")
+    assert frame.to_dict("list") == {"a": ["1"], "b": [word]}
+
+
+@pytest.mark.parametrize("name", ["BMI", "ID3", "MZ", "PAR1", "OTTO"])
+def test_a_name_that_begins_like_a_binary_format_is_text(read, name):
+    assert read(f"{name},b\n1,é\n".encode("cp1252")).to_dict("list") == {name: ["1"], "b": ["é"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "word"),
+    [
+        (CLEAN.encode("cp1252"), "Windows-1252", "München"),
+        (("a,b\n" + "x,1\n" * 99 + "Да,2\n").encode("cp1251"), "Windows-1252", "Äà"),
+        ("size,y\n1,2\n".encode("utf-16"), "UTF-16", "size"),
+    ],
+)
+def test_a_guessed_encoding_is_told_with_a_word(read, tmp_path, content, encoding, word):
+    assert read(content).attrs["notes"] == [
+        f"{tmp_path / 'table.csv'} was read as {encoding}. "
+        f"If {word!r} is spelled wrongly, give its --encoding."
+    ]
+
+
+def test_there_is_no_note_where_nothing_is_in_doubt(read, tmp_path):
+    frames = [read(content) for content in ("a,b\n1,2\n", CLEAN, CLEAN.encode("utf-8-sig"))]
+    frames.append(read(CLEAN.encode("cp1252"), encoding="cp1252"))
+    frames.append(read_table(save_book(tmp_path / "t.xlsx", data=[["a", "b"], [1, 2]])))
+    assert [frame.attrs["notes"] for frame in frames] == [[]] * 5
+
+
 def test_the_index_is_the_line_in_the_file(read):
     frame = read('Title\n\na,b\n"two\nlines",1\n\nx,2\n')
     assert (frame.index.name, frame.index.tolist()) == ("line", [4, 7])
@@ -120,6 +168,8 @@ def test_names_stand_in_for_the_header(read, content):
         ("a,b,c\nx,1,1\ny,2,1\n\nSource: the census,,\n", {}, "Line 5 .* note"),
         ("a,a\n1,2\n", {}, "named 'a'"),
         (b"a,b\n1,\0\n", {}, "NUL"),
+        ("a,b\n" + "1,2\n" * 50 + "1,\0\n", {}, "Line 52 holds a NUL"),
+        (b"a,b\n1,\x81\x8d\n", {}, "--encoding"),
         (b"PK\x03\x04 broken", {}, "damaged"),
         (b"PAR1\x15 broken", {}, "damaged"),
         (CLEAN, {"names": ("a",)}, "--names gives 1"),

@@ -8,13 +8,17 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables.layout import Layout, Row
 from elliptic_loss.io.tables.sizes import check_size
 from elliptic_loss.limits import MAX_LINE_LENGTH
 
+# With any other code page among these, some Windows-1252 tables that have few accents are misread.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+# chardet takes a file with control characters for binary, but exports end in Ctrl-Z or separate by Ctrl-A.
+_NO_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
 # Commas come late: they also occur in the numbers and the prose of files that use another separator.
 _SEPARATORS = "\t;|, "
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -24,11 +28,12 @@ _SPLIT_NUMBER = re.compile(r" *(-?\d+([ .]\d{3})*(,\d+)?|-?\d+(,\d{3})+(\.\d+)?)
 _NUMBER = r"[-+]?[\d.,]+([eE][-+]?\d+)?"
 
 
-def delimited_rows(path: Path, layout: Layout) -> Iterator[Row]:
+def delimited_rows(path: Path, layout: Layout, notes: list[str]) -> Iterator[Row]:
+    """Return the rows of a text file. A detected encoding other than UTF-8 adds a sentence to `notes`."""
     with path.open("rb") as file:
         lines = sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
     check_size(rows=lines - 1)
-    text = _decode(path.read_bytes(), layout.encoding).replace("\r\n", "\n").replace("\r", "\n")
+    text = _decode(path, layout.encoding, notes).replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"Line {line} holds a NUL character. If the file is text, give its --encoding.")
@@ -45,19 +50,23 @@ def delimited_rows(path: Path, layout: Layout) -> Iterator[Row]:
     return _split(text, separator)
 
 
-def _decode(content: bytes, encoding: str | None) -> str:
-    if encoding:
-        try:
-            return content.decode(encoding)
-        except (LookupError, UnicodeError) as error:
-            raise InputError(f"It cannot be read with --encoding {encoding}: {error}.") from error
-    # The default threshold rejects text that is unlike prose, as tables are.
-    found = from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9, preemptive_behaviour=False
-    ).best()
-    if found is None:
-        raise InputError("This is not text in UTF-8, UTF-16 or Windows-1252. If it is text, give --encoding.")
-    return str(found)
+def _decode(path: Path, given: str | None, notes: list[str]) -> str:
+    content = path.read_bytes()
+    encoding = given or chardet.detect(
+        content.translate(_NO_CONTROLS), max_bytes=len(content) + 1, include_encodings=_ENCODINGS
+    ).get("encoding")
+    if encoding is None:
+        raise InputError("It holds NUL or other bytes that are not text. If it is text, give its --encoding.")
+    try:
+        text = content.decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"It cannot be read as {encoding} ({error}). Give its --encoding.") from error
+    if not given and not encoding.lower().startswith(("ascii", "utf-8")):
+        at = found.start() if (found := re.search(r"[^\0-\x7f]", text)) else 0
+        words = re.split(r'[\0- ,;|"]+', text[max(at - 20, 0) : at + 20])
+        word = min(filter(None, words), key=str.isascii, default="")
+        notes.append(f"{path} was read as {encoding}. If {word!r} is spelled wrongly, give its --encoding.")
+    return text
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -32,19 +32,23 @@ def read_table(path: str | Path, layout: Layout = _DETECT, expected: Collection[
     """Read delimited text, Parquet or xlsx into a frame whose index is the line in the source.
 
     Cells of text files and sheets come back as stripped text, '' where empty. `expected` holds column
-    names that are known already, which help to find the header and the sheet.
+    names that are known already, which help to find the header and the sheet. `frame.attrs["notes"]`
+    is a list of sentences to show to the user, such as which encoding was guessed.
     """
     path = Path(path)
+    notes: list[str] = []
     try:
         with prefixed(path):
-            return _read(path, layout, expected)
+            frame = _read(path, layout, expected, notes)
     except _DAMAGE as error:
         raise InputError(f"{path}: It is damaged, or is not a table ({error}).") from error
     except OSError as error:
         raise InputError(f"{path}: It cannot be read ({error.strerror or error}).") from error
+    frame.attrs["notes"] = notes
+    return frame
 
 
-def _read(path: Path, layout: Layout, expected: Collection[str]) -> pd.DataFrame:
+def _read(path: Path, layout: Layout, expected: Collection[str], notes: list[str]) -> pd.DataFrame:
     check_size(size=path.stat().st_size)
     if not path.is_file():
         raise InputError("It is not a file.")
@@ -58,4 +62,4 @@ def _read(path: Path, layout: Layout, expected: Collection[str]) -> pd.DataFrame
     for signature, description in _OTHER_FORMATS.items():
         if start.startswith(signature):
             raise InputError(f"It is {description}.")
-    return assemble(delimited_rows(path, layout), layout, expected)
+    return assemble(delimited_rows(path, layout, notes), layout, expected)
