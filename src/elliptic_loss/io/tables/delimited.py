@@ -1,4 +1,4 @@
-"""The rows of a delimited text file."""
+"""Decoding a delimited text file, finding its separator and splitting it into rows."""
 
 import csv
 import re
@@ -95,7 +95,8 @@ def _split(text: str, separator: str) -> Iterator[Row]:
 
 
 def _find_separator(sample: str) -> str:
-    """The separator that gives most lines the same number of cells."""
+    """Return the separator that gives most lines the same number of cells."""
+    # The sniffers of DuckDB and CleverCSV split a column of numbers such as 1,5 in two.
     agreement = {separator: _agreement(sample, separator) for separator in _SEPARATORS}
     best = max(agreement, key=agreement.__getitem__)
     # One name above lines such as 1,5 or 1 500 is a single column of numbers.
@@ -106,6 +107,7 @@ def _find_separator(sample: str) -> str:
 
 
 def _agreement(sample: str, separator: str) -> int:
+    """Count the rows that have the commonest width, or return 0 if the separator is implausible."""
     rows: list[list[str]] = []
     with suppress(InputError):
         for _, cells in islice(_split(sample, separator), _SAMPLE_ROWS):

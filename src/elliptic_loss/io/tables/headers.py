@@ -22,14 +22,14 @@ _MADE_UP_NAME = re.compile(r"column_\d+")
 
 @dataclass(frozen=True)
 class Heading:
-    """The column names ('' where there is none), and the line from which rows are data."""
+    """A table's heading: the column names ('' where there is none), and the line where the data starts."""
 
     names: list[str]
     first_line: int
 
 
 def find_heading(head: list[Row], layout: Layout, expected: Collection[str]) -> Heading:
-    """`head` holds the first rows that are not blank."""
+    """Find the column names below any titles in `head`, the first rows that are not blank."""
     head = [(line, [cell.strip() for cell in cells]) for line, cells in head]
     width = _width([cells for _, cells in head])
     check_size(columns=width)
@@ -83,7 +83,7 @@ def _is_remark(cells: list[str], above_values: bool) -> bool:
 
 
 def _named_row(rows: list[list[str]], known: set[str], default: int) -> int:
-    """The row that holds known names, if only text lies above it, as headings over several columns do."""
+    """Return the first row that holds a known name and has only text above it, or else `default`."""
     for position, cells in enumerate(rows[default:], start=default):
         if (_are_values([cells]) == 1).any():
             break
@@ -98,14 +98,14 @@ def _may_be_title(cells: list[str], fullest: int, known: set[str]) -> bool:
 
 
 def _are_values(rows: list[list[str]]) -> np.ndarray:
-    """For each cell: 1 for a number or a date, 0 for other text, NaN for a gap."""
+    """Return, for each cell, 1 for a number or a date, 0 for other text, and NaN for a missing value."""
     cells = ColumnText.of(pd.Series([cell for row in rows for cell in row], dtype=object)).without(VALUE_GAPS)
     is_value = Numbers.of(cells).valid | look_like_dates(cells.texts)
     return cells.spread(is_value, np.nan).reshape(len(rows), -1)
 
 
 def _is_header(first: list[str], body: list[list[str]], known: set[str]) -> bool | None:
-    """True or False where the evidence is one-sided, else None."""
+    """Say whether `first` is a header, or return None if the evidence is mixed."""
     kinds = _are_values([first, *body])
     named = np.array([bool(cell) and name_key(cell) in known for cell in first])
     if (named & (kinds[0] != 1)).any() or named.sum() > 1:
@@ -133,7 +133,7 @@ def _is_header(first: list[str], body: list[list[str]], known: set[str]) -> bool
 
 
 def _may_number_columns(cells: list[str]) -> bool:
-    """Whether values could be names, as 0, 1, 2, years, days and wavelengths are."""
+    """Say whether numbers or dates could be column names, as 0, 1, 2, years, days and wavelengths are."""
     numbers = pd.to_numeric(cells, errors="coerce").astype(float)
     if len(cells) < 2 or not np.isfinite(numbers).all():
         return len(cells) > 2 and bool(np.isnan(numbers).all()) and cells == sorted(set(cells))

@@ -8,7 +8,7 @@ Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Layout:
-    """Settings that override detection; None leaves each to be detected."""
+    """A file's layout as the user's flags give it. A field that is None is detected."""
 
     separator: str | None = None
     header: bool | None = None

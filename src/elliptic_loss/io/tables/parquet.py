@@ -12,6 +12,7 @@ from elliptic_loss.io.tables.sizes import check_size
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
+    """Read a Parquet file with its column types, and number its rows from 1."""
     about = pq.read_metadata(path)
     check_size(about.num_rows, about.num_columns)
     if about.num_rows == 0:

@@ -1,4 +1,4 @@
-"""Assembling the rows of a text file or a sheet into a frame, with no row lost unseen."""
+"""Assembling the rows of a text file or a sheet into a frame, without dropping any data silently."""
 
 import re
 from collections import Counter
@@ -28,6 +28,7 @@ def _is_blank(cells: list[str]) -> bool:
 
 
 def assemble(rows: Iterator[Row], layout: Layout, expected: Collection[str]) -> pd.DataFrame:
+    """Build a frame of text from the rows below the header, refusing ragged rows and a row of totals."""
     filled = (row for row in rows if not _is_blank(row[1]))
     head = list(islice(filled, _HEAD_ROWS))
     if not head:

@@ -1,4 +1,4 @@
-"""The rows of an xlsx sheet."""
+"""Choosing a sheet of an xlsx workbook, and reading its cells as text."""
 
 import re
 from collections import defaultdict
@@ -22,6 +22,7 @@ _HARMLESS_CELLS = 5_000_000
 
 
 def sheet_rows(path: Path, name: str | None, expected: Collection[str]) -> Iterator[Row]:
+    """Yield the rows of the sheet `name`, or else of the one sheet that holds the expected table."""
     _check_extent(path)
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         sheet = _choose_sheet(book, name, expected)

@@ -48,17 +48,17 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
         raise InputError(f"{path}: It cannot be written ({error.strerror or error}).") from error
 
 
-def _defused(value: Any) -> Any:
-    """A text file has no cell types; a leading apostrophe is what keeps a formula from running."""
+def _escape_formula(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula (CSV injection)."""
     is_formula = isinstance(value, str) and _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value)
     return f"'{value}" if is_formula else value
 
 
 def _write_text(frame: pd.DataFrame, path: Path, separator: str) -> None:
-    safe = frame.rename(columns=_defused)
+    safe = frame.rename(columns=_escape_formula)
     for position, (_, column) in enumerate(frame.items()):
         if column.dtype.kind in "OU":
-            safe.isetitem(position, pd.Series(map(_defused, column), index=frame.index, dtype=object))
+            safe.isetitem(position, pd.Series(map(_escape_formula, column), index=frame.index, dtype=object))
     safe.to_csv(path, sep=separator, index=False)
 
 
