@@ -3,7 +3,7 @@ import zipfile
 
 import pandas as pd
 import pytest
-from openpyxl import Workbook
+from openpyxl import Workbook, load_workbook
 
 from elliptic_loss import limits
 from elliptic_loss.errors import InputError
@@ -130,6 +130,11 @@ def test_the_index_is_the_line_in_the_file(read):
         ("0,1\n5,6\n", ("0", "1"), {"0": ["5"], "1": ["6"]}),
         (",a\n0,5\n", (), {"Unnamed: 0": ["0"], "a": ["5"]}),
         ("x\n1\n\n3\n\n", (), {"x": ["1", "", "3"]}),
+        ('x\n"two\nlines"\nz\n', ("x",), {"x": ["two\nlines", "z"]}),
+        ("sep=:\na:b\n1:2\n", (), {"a": ["1"], "b": ["2"]}),
+        ("a,b\nx,1\n# 2,5\n", (), {"a": ["x", "# 2"], "b": ["1", "5"]}),
+        ("a,b\nsum,1\nmax,2\nsum,3\n", (), {"a": ["sum", "max", "sum"], "b": ["1", "2", "3"]}),
+        ("colour,size\n" + "red,big\n" * 3, (), {"colour": ["red"] * 3, "size": ["big"] * 3}),
         ("x\n1,5\n2,25\n", (), {"x": ["1,5", "2,25"]}),
         ("x\n1 500\n2 250\n", (), {"x": ["1 500", "2 250"]}),
         ("town name\nNew York\nSan Jose\n", ("town name",), {"town name": ["New York", "San Jose"]}),
@@ -171,6 +176,8 @@ def test_names_stand_in_for_the_header(read, content):
         ("a,b\n" + "1,2\n" * 50 + "1,\0\n", {}, "Line 52 holds a NUL"),
         (b"a,b\n1,\x81\x8d\n", {}, "--encoding"),
         (b"PK\x03\x04 broken", {}, "damaged"),
+        (b"\x1f\x8b\x08", {}, "Unpack it first"),
+        (b"\xd0\xcf\x11\xe0", {}, "xls or password-protected"),
         (b"PAR1\x15 broken", {}, "damaged"),
         (CLEAN, {"names": ("a",)}, "--names gives 1"),
         (CLEAN, {"encoding": "nonsense"}, "--encoding"),
@@ -180,6 +187,16 @@ def test_names_stand_in_for_the_header(read, content):
 def test_a_faulty_file_is_refused_with_its_cause(read, content, layout, message):
     with pytest.raises(InputError, match=f"table.csv: .*{message}"):
         read(content, **layout)
+
+
+@pytest.mark.parametrize(("name", "separator"), [("tab", "\t"), ("\\t", "\t"), ("space", " "), (":", ":")])
+def test_a_separator_can_be_named(read, name, separator):
+    assert read(f"a{separator}b\n1{separator}2\n", separator=name).to_dict("list") == {"a": ["1"], "b": ["2"]}
+
+
+def test_a_line_past_the_limit_is_refused(read):
+    with pytest.raises(InputError, match="Line 2 is longer than the limit"):
+        read("a,b\n1," + "x" * limits.MAX_LINE_LENGTH, separator=",")
 
 
 def test_a_missing_file_is_named(tmp_path):
@@ -207,6 +224,19 @@ def test_one_of_several_sheets_is_chosen_by_name_or_by_columns(tmp_path):
     assert list(read_table(path, Layout(sheet="Two"))) == list(read_table(path, expected=["d"])) == ["c", "d"]
     with pytest.raises(InputError, match="--sheet"):
         read_table(path)
+
+
+def test_a_hidden_sheet_is_passed_over(tmp_path):
+    path = save_book(tmp_path / "t.xlsx", one=[["a", "b"], [1, 2]], two=[["c", "d"], [3, 4]])
+    book = load_workbook(path)
+    book["two"].sheet_state = "hidden"
+    book.save(path)
+    assert list(read_table(path)) == ["a", "b"]
+
+
+def test_parquet_integers_stay_exact_beside_a_missing_value(tmp_path):
+    pd.DataFrame({"id": pd.array([2**53 + 1, None], "Int64")}).to_parquet(tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet")["id"].tolist() == [2**53 + 1, None]
 
 
 def test_parquet_keeps_its_types(tmp_path):
