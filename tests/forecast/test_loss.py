@@ -75,17 +75,17 @@ def test_a_calibrated_classifier_keeps_its_own_doubt(rng):
     np.testing.assert_array_equal(forecast.predict(new, new_p, np.zeros(3_000, int)).loss, 1 - new_p[:, 0])
 
 
-@pytest.mark.parametrize("sharpness", [3, 1e6], ids=["probabilities", "hard labels"])
-def test_it_finds_a_classifiers_blind_spot(rng, sharpness):
+@pytest.mark.parametrize("inverse_temperature", [3, 1e6], ids=["probabilities", "hard labels"])
+def test_it_finds_a_classifiers_blind_spot(rng, inverse_temperature):
     x = rng.normal(size=(3_000, 3))
-    p = probabilities(sharpness * x[:, 0])
+    p = probabilities(inverse_temperature * x[:, 0])
     errors = rng.random(3_000) < np.where(x[:, 1] > 0.8, 0.5, p.min(1))
     forecast = LossForecast.fit(x, p, errors, classification=True)
     new = np.vstack([rng.normal(size=(2_000, 3)), [1, 1e30, 0]])
-    loss = forecast.predict(new, probabilities(sharpness * new[:, 0])).loss
+    loss = forecast.predict(new, probabilities(inverse_temperature * new[:, 0])).loss
     sure = np.abs(new[:, 0]) > 1
     assert loss[sure & (new[:, 1] < 0)].mean() < 0.07
-    assert 0.25 < loss[sure & (new[:, 1] > 1.2)].mean() < 0.65  # Truly 0.5; its own doubt is under 0.05.
+    assert loss[sure & (new[:, 1] > 1.2)].mean() == pytest.approx(0.5, abs=0.15)
     assert 0 <= loss[-1] <= 1
 
 

@@ -27,6 +27,12 @@ def test_a_loaded_forecast_answers_as_the_fitted_one(example):
     np.testing.assert_array_equal(loaded.predict(2 * x, p), forecast.predict(2 * x, p))
 
 
+def test_a_classifiers_five_weights_of_format_1_are_read():
+    arrays = fitted(np.random.default_rng(0).normal(size=(100, 2)), classification=True)[0].arrays()
+    loaded = LossForecast.from_arrays(arrays | {"theta": np.arange(5.0)})
+    assert loaded.arrays()["theta"].tolist() == [0, 1, 2, 3, 4, 0, 0]
+
+
 @pytest.mark.parametrize("copies", [1, 10, 200])
 @pytest.mark.parametrize("n", [10, 19, 20, 137])
 def test_no_row_is_more_than_a_tenth_of_a_cluster(n, copies):

@@ -11,6 +11,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 GROWTH, FAR_GROWTH = 2, 3  # The places in θ of the weights on distance.
+_LANDSCAPE = 4, 5, 6  # The places in a classifier's θ of the weights on the landscape.
+_CHANCE_EXCESS = 0.15  # About the largest standard error of the error rate in a cluster of ten rows.
 _MAX_GROWTH = 2.0  # A model that extrapolates along a line has a squared error of order distance².
 _RIDGE = 25.0
 _CLEAR = 3.0  # Standard errors by which a blend must beat the classifier's own probability.
@@ -74,9 +76,13 @@ class SquaredError:
 
 
 class ChanceOfError:
-    """logit E[ℓ] = θ₀ + θ₁·logit q + θ₂·g + θ₃·h + θ₄·(logit u_ℓ − logit u_q).
+    """logit E[ℓ] = θ₀ + θ₁·logit q + θ₂·g + θ₃·h + θ₄·(logit u_ℓ − logit u_q) + θ₅·b(0) + θ₆·b(0.15).
 
-    q is 1 − p(chosen class). The last term is how much more often it erred nearby than q expected.
+    q is 1 − p(chosen class), and u_ℓ − u_q is how much more often the model erred nearby than q expected.
+    In a blind spot it errs however small q is, which no shift of the log odds can express. So b adds that
+    excess, beyond a margin m, as an independent cause of error (a noisy OR):
+
+    b(m) = logit(q + (1 − q)·max(u_ℓ − u_q − m, 0)) − logit q
     """
 
     @staticmethod
@@ -86,12 +92,14 @@ class ChanceOfError:
     @staticmethod
     def plain(outputs: int) -> np.ndarray:
         """Return the θ that gives q itself."""
-        return np.array([0.0, 1.0, 0.0, 0.0, 0.0])
+        return np.array([0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0])
 
     @staticmethod
     def signals(evidence: Evidence) -> np.ndarray:
         q, (erred, doubted) = evidence.own[:, 0], _log_odds(evidence.u, 0.05).T
-        return np.column_stack([np.ones_like(q), _log_odds(q, 1e-4), evidence.remoteness(), erred - doubted])
+        own, excess = _log_odds(q, 1e-4), evidence.u[:, 0] - evidence.u[:, 1]
+        blind = [_log_odds(q + (1 - q) * (excess - m).clip(0, 1), 1e-4) - own for m in (0, _CHANCE_EXCESS)]
+        return np.column_stack([np.ones_like(q), own, evidence.remoteness(), erred - doubted, *blind])
 
     def expected(self, evidence: Evidence, theta: np.ndarray) -> np.ndarray:
         if np.array_equal(theta, self.plain(1)):
@@ -107,8 +115,8 @@ class ChanceOfError:
         def log_loss(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return np.logaddexp(0, eta) - losses * eta, expit(eta) - losses
 
-        bounds = dict(enumerate([(-np.inf, np.inf), (0.05, 5.0), (0.0, 0.0), (0.0, 0.0), (0.0, 0.0)]))
-        for freed in {}, {4: (0.0, 2.0)}, {GROWTH: (0.0, _MAX_GROWTH)}:
+        bounds = dict(enumerate([(-np.inf, np.inf), (0.05, 5.0)] + [(0.0, 0.0)] * 5))
+        for freed in {}, dict.fromkeys(_LANDSCAPE, (0.0, 2.0)), {GROWTH: (0.0, _MAX_GROWTH)}:
             candidate = _minimise(log_loss, signals, theta, list((bounds | freed).values()))
             gain = log_loss(signals @ theta)[0] - log_loss(signals @ candidate)[0]
             if gain.mean() > _CLEAR * gain.std() / np.sqrt(len(gain)):

@@ -70,6 +70,8 @@ def _unpack(arrays: Mapping[str, np.ndarray]) -> tuple[bool, Clusters, Scales, n
         # A mean of ones can round to a little more.
         values, theta = read("cluster_values", len(x), 2, low=0, high=1.001), ChanceOfError.plain(k)
         unit = number("unit", 1, 1)
+        if np.shape(arrays["theta"]) == (5,):  # Format 1 has no weights for blind spots.
+            arrays = {**arrays, "theta": np.append(finite("theta", arrays["theta"]), [0.0, 0.0])}
     else:
         values, theta, unit = read("cluster_values", len(x), 1, low=0), SquaredError.plain(k), number("unit")
     typical = number("typical", low=np.finfo(np.float64).tiny)
