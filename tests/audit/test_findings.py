@@ -59,7 +59,7 @@ def test_a_bad_group_is_found(houses):
     assert "“cork”" in found.summary()[1]
 
 
-@pytest.mark.parametrize(("predictions", "recall", "precision"), [("risk", 0.85, 0.7), ("said", 0.6, 0.5)])
+@pytest.mark.parametrize(("predictions", "recall", "precision"), [("risk", 0.85, 0.7), ("said", 0.6, 0.7)])
 def test_flipped_labels_are_found_in_both_classes(patients, predictions, recall, precision):
     """Bare labels tell less than probabilities: a near miss looks like a flipped label."""
     flipped = patients.index % 30 == 0
@@ -70,6 +70,12 @@ def test_flipped_labels_are_found_in_both_classes(patients, predictions, recall,
     assert flipped[suspects.index].sum() >= recall * flipped.sum()
     assert flipped[suspects.index].mean() > precision
     assert suspects["target"].head(10).value_counts().tolist() == [5, 5]
+
+
+def test_a_models_near_misses_are_not_taken_for_wrong_labels(patients):
+    patients["said"] = np.where(patients.pop("risk") > 0.5, "sick", "healthy")
+    found = audit_patients(patients, predictions="said")
+    assert len(found.suspects) < 0.2 * found.rows["loss"].sum()
 
 
 def test_a_rare_class_is_not_suspect_for_being_rare(patients):
@@ -102,7 +108,7 @@ def test_new_rows_get_their_regions_loss_and_far_ones_are_marked(houses, absent)
 
 
 @pytest.mark.parametrize(("spike", "held"), [(0, True), (10, False)])
-def test_the_principle_fails_for_a_model_that_is_wild_between_the_rows(spike, held):
+def test_the_principle_fails_for_a_model_that_spikes_between_the_rows(spike, held):
     x = np.arange(200) % 10
     table = pd.DataFrame(
         {"x": x, "kind": ["a", "b"] * 100, "y": x + np.random.default_rng(0).normal(size=200)}

@@ -19,6 +19,9 @@ def find_suspects(outcome: Outcome, expected_loss: np.ndarray) -> pd.DataFrame:
     if outcome.proba is None:
         # A bare label is as sure as the model is right on rows like this one.
         rival, own, other = outcome.prediction, expected_loss, 1 - expected_loss
+        # Wrong labels fall anywhere and the model's own errors cluster, so the median row shows the rate of
+        # wrong labels. Where over twice that is expected, a disagreement is more likely the model's error.
+        other = np.where(expected_loss <= 2 * np.median(expected_loss), other, 0)
     else:
         rival = outcome.proba.argmax(axis=1)
         own, other = outcome.proba[rows, truth], outcome.proba[rows, rival]
