@@ -85,6 +85,21 @@ def test_a_rare_class_is_not_suspect_for_being_rare(patients):
     assert "no clear difference from a constant" in found.summary()[0]
 
 
+def test_a_common_label_is_not_suspect_at_short_odds(patients):
+    patients["risk"] = patients["risk"].clip(0.25, 0.75)
+    assert audit_patients(patients).suspects.empty
+
+
+def test_a_miss_is_judged_at_the_scale_of_rows_like_it(houses):
+    houses = houses.drop(columns=["heating", "town"])
+    spoil(houses, houses["age"] > 70)
+    quiet = houses["age"].idxmin()
+    houses.loc[quiet, "price"] += 12
+    suspects = audit_houses(houses).suspects
+    assert quiet in suspects.index
+    assert len(suspects) < 30
+
+
 def test_wrong_values_are_found_under_the_users_index(houses):
     houses.index = [f"house {i}" for i in houses.index]
     houses.loc[["house 7", "house 900"], "price"] += [15, -25]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.special import expit
 from scipy.stats import spearmanr
 
@@ -54,6 +55,28 @@ def test_it_grows_with_distance_only_if_held_out_rows_do(rng):
     level = regression(x, 1.0, rng).predict(probes, probes[:, :1]).loss
     assert rising[2] > 2 * rising[1] > 8 * rising[0]
     assert level[2] < 2 * level[0]
+
+
+def test_outside_the_data_it_grows_as_held_out_regions_do(rng):
+    # On an even spread of rows, only a whole region is ever far from the rest.
+    x, probes = rng.uniform(-1, 1, (3_000, 2)), np.array([[0, 3], [0, 30]])
+    forecast = LossForecast.fit(x, np.zeros((3_000, 1)), (x**2).sum(1) ** 4, classification=False)
+    near, far = forecast.predict(probes, np.zeros((2, 1))).loss
+    assert far > 10 * near
+
+
+def test_it_resolves_patches_of_a_few_clusters(rng):
+    x, new = rng.uniform(0, 6, (2, 2_000, 2))
+    noisy, truth = (z.astype(int).sum(1) % 2 == 0 for z in (x, new))
+    forecast = LossForecast.fit(x, np.zeros((2_000, 1)), noisy, classification=False)
+    loss = forecast.predict(new, np.zeros((2_000, 1))).loss
+    assert loss[truth].mean() > 8 * loss[~truth].mean()
+
+
+def test_natural_clusters_are_kept_whole(rng):
+    x = np.repeat(rng.normal(size=(20, 5)), 10, axis=0) + 0.2 * rng.normal(size=(200, 5))
+    centres = regression(x, 1.0, rng).arrays()["cluster_features"]
+    assert (cdist(x.reshape(20, 10, 5).mean(1), centres).min(1) < 1e-3).mean() > 0.8
 
 
 def test_with_units_it_speaks_of_new_units(rng):

@@ -92,6 +92,15 @@ def test_units_offsets_and_row_order_do_not_matter(solver, data):
     np.testing.assert_allclose(moved, expected, atol=0.03)
 
 
+def test_the_answer_and_its_error_are_in_the_units_of_the_losses(solver, data):
+    points, losses, queries = data
+    small, large = (
+        np.array(LossLandscape(solver, walks=32).fit(points, scaled).predict(queries, return_error=True))
+        for scaled in (losses, 1000 * losses)
+    )
+    np.testing.assert_allclose(large, 1000 * small, atol=1e-9)
+
+
 def test_no_queries_give_no_answers(solver, data):
     assert LossLandscape(solver).fit(*data[:2]).predict(np.empty((0, 2))).shape == (0,)
 

@@ -3,6 +3,8 @@ import pytest
 import torch
 from scipy.optimize import linprog, minimize_scalar
 
+from elliptic_loss.methods.base import Batch, Problem
+from elliptic_loss.methods.catalogue import METHODS
 from elliptic_loss.methods.dro import chi_square, cvar
 
 
@@ -64,3 +66,28 @@ def test_each_member_has_its_own_settings(risk):
     losses, alpha, outliers = torch.stack([losses_of(0), losses_of(1)]), [0.2, 0.7], [0.0, 0.25]
     together = risk(losses, torch.tensor(alpha), torch.tensor(outliers))
     torch.testing.assert_close(together, torch.stack(list(map(risk, losses, alpha, outliers))))
+
+
+def test_a_share_of_the_batch_is_not_rounded_down_by_floating_point():
+    losses = torch.arange(100.0)
+    for count in range(1, 100):
+        assert cvar(losses, count / 100).item() == pytest.approx(losses[-count:].mean().item())
+
+
+@pytest.mark.parametrize(
+    ("name", "solved", "kept"),
+    [
+        ("cvar-dro", solved_cvar, 200),
+        ("chi2-dro", solved_chi_square, 200),
+        ("cvar-doro", solved_cvar, 198),
+        ("chi2-doro", solved_chi_square, 198),
+    ],
+)
+def test_each_method_trains_on_its_own_risk(name, solved, kept):
+    losses, method = losses_of(0, 200), METHODS[name]()
+    problem, rows = Problem(losses.sqrt()[:, None]), torch.arange(200)[None]
+    settings = method.candidates(problem)[1]
+    state = {key: torch.tensor([value]) for key, value in settings.items()}
+    batch = Batch(problem, rows, torch.zeros(1, 200, 1), problem.targets(rows), None)
+    expected = solved(np.sort(losses.numpy())[:kept], settings["alpha"])
+    assert method.loss(lambda x: x, batch, state).item() == pytest.approx(expected, rel=1e-5)

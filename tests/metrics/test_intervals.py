@@ -7,7 +7,8 @@ import pytest
 from scipy import special, stats
 
 from elliptic_loss.errors import InputError
-from elliptic_loss.metrics.intervals import METRICS, Interval, interval, paired_difference
+from elliptic_loss.metrics.definitions import METRICS
+from elliptic_loss.metrics.intervals import Interval, interval, paired_difference
 from elliptic_loss.metrics.scores import Outcome
 
 TRIALS = 150
@@ -121,6 +122,33 @@ def test_one_row_settles_nothing(make, smaller_loss):
     assert found.estimate == 1 - smaller_loss
     assert np.isfinite([found.low, found.high]).all()
     assert found.verdict == "no clear difference"
+
+
+def test_five_disagreements_settle_nothing():
+    rows = np.arange(1000)
+    verdicts = [paired_difference([erring(rows < 0)], [erring(rows < k)], "average").verdict for k in (5, 10)]
+    assert verdicts == ["no clear difference", "better"]
+
+
+def test_a_difference_of_rounding_is_no_difference():
+    errors = np.random.default_rng(0).normal(size=500)
+    found = paired_difference([missing_by(errors)], [missing_by(errors * (1 + 1e-6))], "average")
+    assert (found.high < 0, found.verdict) == (True, "no clear difference")
+
+
+def test_normal_errors_have_the_textbook_interval_of_a_standard_deviation():
+    found = interval([missing_by(stats.norm.ppf((np.arange(2000) + 0.5) / 2000))], "average")
+    expected = np.sqrt(2000 / stats.chi2.isf([0.025, 0.975], 2000))
+    assert [found.low, found.high] == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_aurocs_interval_has_delongs_width():
+    outcome = ranking(np.random.default_rng(0), rows=2000)
+    own, rest = (outcome.proba[outcome.truth == label, 1] for label in (1, 0))
+    wins = own[:, None] > rest
+    error = np.sqrt(wins.mean(1).var() / len(own) + wins.mean(0).var() / len(rest))
+    found = interval([outcome], "auroc")
+    assert found.high - found.low == pytest.approx(2 * 1.96 * error, rel=0.01)
 
 
 def test_what_cannot_be_compared_is_refused():

@@ -43,6 +43,13 @@ def test_a_constant_predictor_is_shown_up_on_the_rare_class():
     assert (found.average_precision, found.average_precision_of) == (pytest.approx(0.1), "fraud")
 
 
+def test_the_constant_answer_comes_from_the_known_targets():
+    classes = classified(3, rows=2).constant(np.array([1, 1, 1, 0]))
+    assert (classes.prediction.tolist(), classes.proba.tolist()) == ([1, 1], [[0.25, 0.75, 0]] * 2)
+    values = Outcome(np.zeros(2), np.zeros(2)).constant(np.array([[1.0], [2.0], [9.0]]))
+    assert values.prediction.tolist() == [[4], [4]]
+
+
 def test_an_error_has_wilsons_interval():
     found = score(Outcome(np.zeros(400), np.arange(400) < 30, classes=("a", "b")))
     wilson = stats.binomtest(30, 400).proportion_ci(method="wilson")
