@@ -17,7 +17,7 @@ from elliptic_loss.errors import InputError, check_choice, check_number
 class EllipticLoss(nn.Module):
     """The mean loss of a model along Brownian bridges between the rows of a batch.
 
-    L = E ∫₀¹ w(s)·ℓ(f(X_s), y_s) ds
+    L = E ∫₀¹ w(s)·ℓ(f(X_s), y_s) ds (Hasan et al. 2025)
 
     The model is called once. If it, the bridge or this criterion is in `eval()`, the result is the
     plain loss on the rows as they are.
@@ -60,7 +60,24 @@ class EllipticLoss(nn.Module):
         groups: Tensor | None = None,
         sample_weight: Tensor | None = None,
     ) -> Tensor:
-        """Return the scalar loss. A row of `sample_weight` w counts as w copies of itself."""
+        """Draw the bridges of a batch, call the model on their points, and return its mean loss.
+
+        Args:
+            model: A module or function from a batch of inputs to a tensor of logits or values.
+            x: Float inputs of shape (B, ...).
+            y: Class indices, class probabilities, multi-label targets or values, of shape (B, ...).
+            groups: Each row's group code, of shape (B,). Only `pairing="group"` reads it.
+            sample_weight: Weights of shape (B,). A row of weight w counts as w copies of itself.
+
+        Returns:
+            The loss, as a scalar tensor.
+
+        Examples:
+            >>> criterion = EllipticLoss("mse", BrownianBridge(sigma=0.5)).eval()
+            >>> x, y = torch.tensor([[1.0], [3.0]]), torch.zeros(2)
+            >>> criterion(nn.Identity(), x, y, sample_weight=torch.tensor([3.0, 1.0]))
+            tensor(3.)
+        """
         bridge = self.bridge
         kind, y = bridge.read_batch(x, y, self.loss.target)
         weight = bridges = tilt = None

@@ -1,4 +1,4 @@
-"""The batch transform that stands where MixUp stood."""
+"""The batch transform, a drop-in replacement for MixUp."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,9 +22,9 @@ class Bridges(NamedTuple):
 
 
 class BrownianBridge(nn.Module):
-    """Move each row of a batch to a random point on a Brownian bridge to another row.
+    """A batch transform that moves each row to a random point on a Brownian bridge to another row.
 
-    X_s ~ N((1 − s)·xᵢ + s·xⱼ, σ²·s(1 − s)), and y_s likewise, with s uniform.
+    X_s ~ N((1 − s)·xᵢ + s·xⱼ, σ²·s(1 − s)), and y_s likewise, with s uniform (Hasan et al. 2025).
 
     In `eval()` it mixes nothing, and returns the same form of labels.
 
@@ -75,7 +75,23 @@ class BrownianBridge(nn.Module):
         self.check_kind(target)
 
     def forward(self, x: Tensor, y: Tensor, groups: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return the bridged x, in its own dtype and memory format, and float targets."""
+        """Draw a partner for each row, and `steps` points on the bridge to it.
+
+        Args:
+            x: Float inputs of shape (B, ...).
+            y: Class indices, class probabilities, multi-label targets or values, of shape (B, ...).
+            groups: Each row's group code, of shape (B,). Only `pairing="group"` reads it.
+
+        Returns:
+            The points, of shape (steps × B, ...), in the dtype and memory format of x.
+            Their float targets. Class indices become probabilities, with the classes on axis 1.
+
+        Examples:
+            >>> bridge = BrownianBridge(sigma=0.5, num_classes=3, steps=2)
+            >>> x, y = bridge(torch.randn(4, 5), torch.tensor([0, 1, 2, 0]))
+            >>> x.shape, y.shape
+            (torch.Size([8, 5]), torch.Size([8, 3]))
+        """
         kind, y = self.read_batch(x, y)
         dense = self.dense(y, self.num_classes)
         if not self.training:

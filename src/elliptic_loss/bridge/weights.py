@@ -29,7 +29,7 @@ class Tilt:
 def girsanov_log_weights(
     paths: Sequence[tuple[Tensor, Tensor, PerMember]], s: Tensor, drift: PerMember
 ) -> Tensor:
-    """Return the unnormalised log w at every time but the first, as a left-point sum in float32.
+    """Return the log of Girsanov's (1960) density at every time but the first, as a float32 Itô sum.
 
     log w(s) = ξ ∫₀ˢ ∇ℓ·dZ − ½ ξ² ∫₀ˢ σ²|∇ℓ|² dt
 

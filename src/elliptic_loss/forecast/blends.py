@@ -34,9 +34,11 @@ class Evidence(NamedTuple):
 
 
 class SquaredError:
-    """log E[ℓ] = θ₀ + θ₁·log u² + θ₂·g + θ₃·h + θ₄·t + θ₅·|t|, where u carries √ℓ and t is the prediction.
+    """The blend for regression.
 
-    Losses are in units of their mean. The landscape and the fit take their roots, because one wild row rules
+    log E[ℓ] = θ₀ + θ₁·log u² + θ₂·g + θ₃·h + θ₄·t + θ₅·|t|, where u carries √ℓ and t is the prediction.
+
+    Losses are in units of their mean. The landscape and the fit take their roots, because one outlier rules
     a mean of squares; θ₀ then restores the mean.
     """
 
@@ -76,7 +78,9 @@ class SquaredError:
 
 
 class ChanceOfError:
-    """logit E[ℓ] = θ₀ + θ₁·logit q + θ₂·g + θ₃·h + θ₄·(logit u_ℓ − logit u_q) + θ₅·b(0) + θ₆·b(0.15).
+    """The blend for classification.
+
+    logit E[ℓ] = θ₀ + θ₁·logit q + θ₂·g + θ₃·h + θ₄·(logit u_ℓ − logit u_q) + θ₅·b(0) + θ₆·b(0.15).
 
     q is 1 − p(chosen class), and u_ℓ − u_q is how much more often the model erred nearby than q expected.
     In a blind spot it errs however small q is, which no shift of the log odds can express. So b adds that
@@ -96,10 +100,10 @@ class ChanceOfError:
 
     @staticmethod
     def signals(evidence: Evidence) -> np.ndarray:
-        q, (erred, doubted) = evidence.own[:, 0], _log_odds(evidence.u, 0.05).T
+        q, (observed, predicted) = evidence.own[:, 0], _log_odds(evidence.u, 0.05).T
         own, excess = _log_odds(q, 1e-4), evidence.u[:, 0] - evidence.u[:, 1]
         blind = [_log_odds(q + (1 - q) * (excess - m).clip(0, 1), 1e-4) - own for m in (0, _CHANCE_EXCESS)]
-        return np.column_stack([np.ones_like(q), own, evidence.remoteness(), erred - doubted, *blind])
+        return np.column_stack([np.ones_like(q), own, evidence.remoteness(), observed - predicted, *blind])
 
     def expected(self, evidence: Evidence, theta: np.ndarray) -> np.ndarray:
         if np.array_equal(theta, self.plain(1)):

@@ -18,10 +18,10 @@ def transition(distance: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 class GraphSolver:
-    """Compute u(z) = Σⱼ pⱼ ℓⱼ over the k nearest points, with pⱼ ∝ countⱼ / ‖z − zⱼ‖.
+    """A solver that takes u(z) = Σⱼ pⱼ ℓⱼ over the k nearest points, with pⱼ ∝ countⱼ / ‖z − zⱼ‖.
 
     Every node but the query is a training point, so the walk ends in one step and u is the inverse-distance
-    mean of the neighbours' losses.
+    mean of the neighbours' losses (Shepard 1968).
 
     >>> solver = GraphSolver(np.array([[0.0], [1.0]]), np.array([0.0, 1.0]), np.ones(2), k=2)
     >>> solver.solve(np.array([[0.25]]))[0]

@@ -34,9 +34,10 @@ class LossLandscape(BaseEstimator):
         solver_: The solver in use.
         epsilon_: The radius in use, or None without a walk.
 
-    >>> landscape = LossLandscape("graph").fit([[0.0], [1.0]], [2.0, 4.0])
-    >>> landscape.predict([[0.0], [0.25], [0.5]])
-    array([2. , 2.5, 3. ])
+    Examples:
+        >>> landscape = LossLandscape("graph").fit([[0.0], [1.0]], [2.0, 4.0])
+        >>> landscape.predict([[0.0], [0.25], [0.5]])
+        array([2. , 2.5, 3. ])
     """
 
     def __init__(
@@ -57,7 +58,20 @@ class LossLandscape(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, points: ArrayLike, losses: ArrayLike) -> Self:
-        """Set the boundary values `losses` (N,) at `points` (N, d). Equal points share their mean loss."""
+        """Set the boundary values. Equal points share their mean loss.
+
+        Args:
+            points: Coordinates of shape (N, d), with all columns on one scale.
+            losses: The loss at each point, of shape (N,).
+
+        Returns:
+            This landscape, fitted.
+
+        Examples:
+            >>> landscape = LossLandscape().fit([[0.0], [2.0]], [1.0, 5.0])
+            >>> landscape.solver_, landscape.epsilon_
+            ('walk', 0.5)
+        """
         self._check_settings()
         z = matrix("points", points)
         if not len(z):
@@ -102,7 +116,21 @@ class LossLandscape(BaseEstimator):
     def predict(
         self, points: ArrayLike, *, return_error: bool = False
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
-        """Return u at `points` (M, d) and, with `return_error`, its standard error."""
+        """Evaluate the landscape.
+
+        Args:
+            points: Queries of shape (M, d).
+            return_error: Whether to return the standard errors too.
+
+        Returns:
+            u, of shape (M,), or with `return_error` the pair of u and its standard error.
+
+        Examples:
+            >>> landscape = LossLandscape("graph").fit([[0.0], [1.0]], [2.0, 4.0])
+            >>> u, error = landscape.predict([[0.0], [0.5]], return_error=True)
+            >>> u, error.round(2)
+            (array([2., 3.]), array([0.  , 0.71]))
+        """
         check_is_fitted(self)
         z = matrix("points", points, self.n_features_in_)
         with np.errstate(over="ignore"):

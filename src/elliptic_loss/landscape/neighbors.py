@@ -7,7 +7,7 @@ _BLOCK = 2**20  # Coordinates of candidates held at once.
 
 
 class Neighbors:
-    """Find the k nearest points exactly, with ties going to the earlier point.
+    """An exact index of the k nearest points, with ties going to the earlier point.
 
     scikit-learn's fast search rounds distances and breaks ties in ways that vary with the batch. So it only
     proposes candidates, which are measured again here.

@@ -11,7 +11,7 @@ _BLOCK = 2**20  # Coordinates in flight at once.
 
 
 def reflect(z: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Fold z into the box, as mirrors on its walls would.
+    """Reflect z into the box, as mirrors on its walls would.
 
     >>> reflect(np.array([-0.25, 0.5, 1.25, 2.25]), np.zeros(1), np.ones(1))
     array([0.25, 0.5 , 0.75, 0.25])
@@ -21,11 +21,11 @@ def reflect(z: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 class WalkSolver:
-    """Estimate u(z) = E[ℓ(Z_τ) | Z₀ = z] by walk-on-spheres, where τ is the first time in an ε-ball.
+    """A walk-on-spheres solver (Muller 1956) of u(z) = E[ℓ(Z_τ) | Z₀ = z], with τ the first time in a ball.
 
     A Brownian motion leaves a sphere around its start at a uniform point, so each step jumps to the largest
     sphere that touches no ball. The sphere may cross a wall: no mirror image of a ball is nearer than the
-    ball itself, so folding the step back into the box is exact.
+    ball itself, so reflecting the step back into the box is exact.
 
     >>> ends = np.array([[0.0], [1.0]])
     >>> solver = WalkSolver(ends, np.array([0.0, 1.0]), ends[0], ends[1], epsilon=1e-3, walks=10_000, seed=0)

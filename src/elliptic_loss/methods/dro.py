@@ -23,12 +23,20 @@ def _floor(count: Tensor) -> Tensor:
 
 
 def cvar(losses: Tensor, alpha: float | Tensor, outliers: float | Tensor = 0.0) -> Tensor:
-    """Return the mean of the largest share α of the losses on the last axis, at least one.
+    """Return the conditional value at risk (Rockafellar and Uryasev 2000): the mean of the largest losses.
 
-    The largest share `outliers` is dropped first.
+    Args:
+        losses: Each row's loss, of shape (..., B).
+        alpha: The share of the losses to average, rounded down to at least one: a number, or of shape (...).
+        outliers: The share of the largest losses to drop first, in the same form.
 
-    >>> cvar(torch.tensor([1.0, 2.0, 3.0, 5.0]), alpha=0.5)
-    tensor(4.)
+    Returns:
+        The risk, of shape (...).
+
+    Examples:
+        >>> losses = torch.tensor([1.0, 2.0, 3.0, 5.0])
+        >>> cvar(losses, alpha=0.5), cvar(losses, alpha=0.5, outliers=0.25)
+        (tensor(4.), tensor(3.))
     """
     losses, rank, share = _ranked(losses, alpha, outliers)
     count = _floor(share * (rank[..., -1:] + 1)).clamp_min(1)
@@ -36,13 +44,24 @@ def cvar(losses: Tensor, alpha: float | Tensor, outliers: float | Tensor = 0.0) 
 
 
 def chi_square(losses: Tensor, alpha: float | Tensor, outliers: float | Tensor = 0.0) -> Tensor:
-    """Return min over η of C·sqrt(mean(max(ℓ − η, 0)²)) + η, with C² = 1 + (1/α − 1)².
+    """Return the worst mean loss over a χ² ball of reweightings of the rows (Duchi and Namkoong 2021).
 
-    The largest share `outliers` is dropped first. The value is computed as Σ q·ℓ under the worst-case
-    weights q ∝ max(ℓ − η, 0), held constant, which is also the gradient.
+    That is the minimum over η of C·sqrt(mean(max(ℓ − η, 0)²)) + η, with C² = 1 + (1/α − 1)². It is computed
+    as Σ q·ℓ under the worst-case weights q ∝ max(ℓ − η, 0), held constant, which are also its gradient.
 
-    >>> chi_square(torch.tensor([1.0, 2.0, 3.0, 5.0]), alpha=1.0)
-    tensor(2.7500)
+    Args:
+        losses: Each row's loss, of shape (..., B).
+        alpha: Sets the ball's radius: a number, or of shape (...). At 1 the risk is the mean loss, and
+            towards 0 it is the largest.
+        outliers: The share of the largest losses to drop first, in the same form.
+
+    Returns:
+        The risk, of shape (...).
+
+    Examples:
+        >>> losses = torch.tensor([1.0, 2.0, 3.0, 5.0])
+        >>> chi_square(losses, alpha=1.0), chi_square(losses, alpha=0.1)
+        (tensor(2.7500), tensor(5.))
     """
     losses, rank, share = _ranked(losses, alpha, outliers)
     kept = (rank >= 0).expand_as(losses)
@@ -63,6 +82,8 @@ def chi_square(losses: Tensor, alpha: float | Tensor, outliers: float | Tensor =
 
 
 class _Robust(Method):
+    """A method that trains on a `risk` of the batch's losses in place of their mean."""
+
     risk: ClassVar[Callable[..., Tensor]]
     drops_outliers: ClassVar[bool] = False
 

@@ -19,7 +19,7 @@ IMAGE_BRIDGES = ((0.5, 0.5), (2.0, 1.0))
 
 @dataclass(frozen=True)
 class Elliptic(Method):
-    """Bridges of width `sigma`; by default, of the width that does best, no bridge included."""
+    """Elliptic training (Hasan et al. 2025). By default `sigma` is chosen, and no bridge is a candidate."""
 
     name = "elliptic"
 

@@ -9,7 +9,7 @@ DRIFTS = (0.3, 3.0)
 
 
 class EllipticIW(Elliptic):
-    """Unless `drift` is given, ξ is chosen along with σ, among as many candidates as elliptic has."""
+    """Elliptic training with importance weights. By default ξ is chosen with σ, in as many candidates."""
 
     name = "elliptic-iw"
 

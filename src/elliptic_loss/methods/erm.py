@@ -21,10 +21,14 @@ def balanced_draw(problem: Problem, draw: Tensor) -> Tensor:
 
 
 class ERM(Method):
+    """Empirical risk minimisation: the plain mean loss."""
+
     name = "erm"
 
 
 class Balanced(Method):
+    """ERM on batches that are resampled to hold every label × group cell equally often."""
+
     name = "balanced"
 
     def objection(self, problem: Problem) -> str | None:

@@ -8,7 +8,7 @@ from elliptic_loss.methods.erm import balanced_draw
 
 
 class GroupDRO(Method):
-    """q ∝ q·exp(η·cell loss) at each step, and the loss is Σ q·cell loss."""
+    """Online group DRO: the loss is Σ q·cell loss, and each step sets q ∝ q·exp(η·cell loss)."""
 
     name = "group-dro"
 

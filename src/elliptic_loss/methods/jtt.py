@@ -9,7 +9,10 @@ from elliptic_loss.methods.base import FirstStage, Hyperparameters, Method, Prob
 
 
 class JTT(Method):
-    """`stage` is how far through the first stage the errors are taken, and `copies` the K extra copies."""
+    """A second training, with K more `copies` of each row that the first got wrong.
+
+    `stage` is how far through the first training the errors are taken.
+    """
 
     name = "jtt"
 

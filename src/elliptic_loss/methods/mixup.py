@@ -15,6 +15,8 @@ def beta_times(alpha: Tensor, rows: Tensor) -> Tensor:
 
 
 class Mixup(Method):
+    """Training on (1 − s)·zᵢ + s·zⱼ for inputs and targets alike, with s ~ Beta(α, α)."""
+
     name = "mixup"
 
     def candidates(self, problem: Problem) -> list[Hyperparameters]:

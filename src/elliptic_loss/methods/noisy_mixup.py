@@ -9,7 +9,7 @@ from elliptic_loss.methods.elliptic import Elliptic
 
 
 class NoisyMixup(Elliptic):
-    """Elliptic's partners and times, with the bridge's mean variance σ²/6 at every time."""
+    """Mixup with elliptic's partners and times, and noise of the bridge's mean variance σ²/6 throughout."""
 
     name = "noisy-mixup"
 

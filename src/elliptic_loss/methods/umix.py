@@ -10,7 +10,7 @@ from elliptic_loss.methods.mixup import beta_times
 
 
 class UMIX(Method):
-    """wᵢ = 1 + η·(row i's error rate); a batch is mixed with probability `prob`."""
+    """Mixup with weights wᵢ = 1 + η·(row i's error rate). A batch is mixed with probability `prob`."""
 
     name = "umix"
 

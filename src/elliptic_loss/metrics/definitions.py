@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, check_choice
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.metrics.ranks import auroc_values
 
@@ -14,7 +14,7 @@ SMALLEST_PROBABILITY = 1e-15
 
 @dataclass(frozen=True)
 class Metric:
-    """`values` gives a number per row, or None where the metric is undefined, for want of `needs`."""
+    """A metric as the mean of `values`, one per row. They are None for an outcome that lacks `needs`."""
 
     values: Callable[[Outcome], np.ndarray | None]
     titles: tuple[str, str]  # for classes, for values
@@ -45,9 +45,7 @@ METRICS = {
 
 
 def row_values(outcome: Outcome, metric: str) -> np.ndarray:
-    if metric not in METRICS:
-        raise InputError(f"metric must be one of {', '.join(METRICS)}, but is {metric!r}.")
-    values = METRICS[metric].values(outcome)
+    values = METRICS[check_choice("metric", metric, METRICS)].values(outcome)
     if values is None:
         raise InputError(f"The metric {metric} needs {METRICS[metric].needs}. Use average or worst.")
     return values

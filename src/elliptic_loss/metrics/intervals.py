@@ -15,13 +15,13 @@ from elliptic_loss.metrics.definitions import METRICS, row_values
 from elliptic_loss.metrics.means import TAIL, CellMeans
 from elliptic_loss.metrics.outcome import Outcome
 
-__all__ = ["METRICS", "Difference", "Interval", "cell_intervals", "interval", "paired_difference"]
-
 Verdict = Literal["better", "worse", "no clear difference"]
 
 
 @dataclass(frozen=True)
 class Interval:
+    """An estimate and the ends of its 95% confidence interval."""
+
     estimate: float
     low: float
     high: float
@@ -51,19 +51,35 @@ def cell_intervals(outcome: Outcome) -> list[Interval]:
 
 
 def paired_difference(a: Sequence[Outcome], b: Sequence[Outcome], metric: str) -> Difference:
-    """Method a's score minus method b's. Each has one outcome per seed, all on the same rows."""
+    """Compare two methods on the same rows.
+
+    Args:
+        a: The first method's outcomes, one per seed.
+        b: The second method's. The numbers of seeds may differ.
+        metric: `"average"`, `"worst"`, `"log-loss"` or `"auroc"`.
+
+    Returns:
+        a's score minus b's, its 95% interval, and whether a is clearly better or worse.
+
+    Examples:
+        >>> truth, rows = np.zeros(200), np.arange(200)
+        >>> new, old = (Outcome(truth, rows < errors, classes=("no", "yes")) for errors in (20, 40))
+        >>> found = paired_difference([new], [old], "average")
+        >>> found.estimate, found.verdict
+        (-0.1, 'better')
+    """
     first, second = _Runs(a, metric), _Runs(b, metric)
     _check_same_rows([a[0], b[0]])
     gaps = CellMeans.of(first.values - second.values, first.cell, first.unit)
-    # Two imagined disagreements keep a handful of rows from settling a comparison of shares.
+    # Two pseudo-counts of disagreement keep a handful of rows from settling a comparison of shares.
     margin = gaps.student() * np.sqrt(gaps.variance + first.is_share * 2 / gaps.rows**2)
     if first.is_root:  # √p − √q = (p − q) / (√p + √q)
         margin /= np.maximum(first.score + second.score, np.finfo(float).tiny)
     margin[gaps.rows == 1] = np.inf
 
     estimate = first.estimate - second.estimate
-    low = estimate - _with_seeds(_reach(second, first, margin), first, second)
-    high = estimate + _with_seeds(_reach(first, second, margin), first, second)
+    low = estimate - _with_seeds(_upper_margin(second, first, margin), first, second)
+    high = estimate + _with_seeds(_upper_margin(first, second, margin), first, second)
     if first.is_share:
         low, high = max(low, -1.0), min(high, 1.0)
     # Two runs of one model differ by rounding, which can be consistent and still mean nothing.
@@ -99,7 +115,7 @@ class _Runs:
         return np.sqrt(mean) if self.is_root else mean.clip(0, 1 if self.is_share else None)
 
 
-def _reach(a: _Runs, b: _Runs, paired_margin: np.ndarray) -> float:
+def _upper_margin(a: _Runs, b: _Runs, paired_margin: np.ndarray) -> float:
     """How far above its estimate worst(a) − worst(b) may lie.
 
     Whichever cell is truly a's worst, the difference is at most a's excess there over b in the same cell
@@ -114,7 +130,7 @@ def _reach(a: _Runs, b: _Runs, paired_margin: np.ndarray) -> float:
 
 
 def _with_seeds(margin: float, *methods: _Runs) -> float:
-    """Widen a margin for the rows by the spread of the seeds, at Welch's degrees of freedom."""
+    """Widen a margin for the rows by the spread of the seeds, at Welch's (1947) degrees of freedom."""
     spreads = [(m.seeds.var(ddof=1) / len(m.seeds), len(m.seeds) - 1) for m in methods if np.ptp(m.seeds) > 0]
     if not spreads:
         return float(margin)

@@ -10,6 +10,8 @@ TAIL = 0.025  # each side of a 95% interval
 
 @dataclass(frozen=True)
 class CellMeans:
+    """Each cell's mean and its variance, which is cluster-robust if the rows come in units."""
+
     mean: np.ndarray
     variance: np.ndarray  # of the mean
     rows: np.ndarray
@@ -33,7 +35,7 @@ class CellMeans:
         return stats.t.isf(tail, np.maximum(self.draws - 1, 1))
 
     def share_bounds(self, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
-        """Wilson's interval, at the number of independent rows that would give this variance."""
+        """Wilson's (1927) interval, at the effective sample size that would give this variance."""
         share = self.mean.clip(0, 1)
         size = np.minimum(self._ratio(share * (1 - share), otherwise=self.draws), self.rows)
         z = np.where(self.draws < self.rows, self.student(tail), stats.norm.isf(tail))
@@ -43,7 +45,7 @@ class CellMeans:
         return low.clip(0, share), high.clip(share, 1)
 
     def positive_bounds(self, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
-        """Satterthwaite's χ² interval: it leans upwards, as a mean of skewed losses needs."""
+        """Satterthwaite's (1946) χ² interval: it leans upwards, as a mean of skewed losses needs."""
         freedom = self._ratio(2 * self.mean**2, otherwise=self.rows)
         freedom = np.clip(freedom * (stats.norm.isf(tail) / self.student(tail)) ** 2, 1, self.rows)
         total = self.mean * freedom

@@ -23,10 +23,22 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Truth and prediction: (N,) indices into `classes`, or (N, k) values where `classes` is None.
+    """One model's predictions for N rows, beside their true targets.
 
-    `proba` has a column per class. `groups` are scored apart. Rows of one of the `units` are not taken
-    as independent by any interval.
+    Args:
+        truth: Indices into `classes`, of shape (N,), or values of shape (N,) or (N, outputs).
+        prediction: The model's answers, in the same form.
+        proba: Its class probabilities, of shape (N, classes).
+        classes: The classes' names, or None in regression.
+        groups: Each row's group, of shape (N,). Groups are scored apart.
+        units: Each row's unit, such as its patient, of shape (N,). No interval takes the rows of one unit
+            as independent.
+
+    Examples:
+        >>> Outcome(np.array([1.0, 2.0]), np.array([1.0, 5.0])).losses
+        array([0., 9.])
+        >>> Outcome(np.array([0, 1]), np.array([1, 1]), classes=("no", "yes")).losses
+        array([1., 0.])
     """
 
     truth: np.ndarray

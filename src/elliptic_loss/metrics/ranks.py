@@ -32,7 +32,7 @@ def auroc_and_average_precision(outcome: Outcome) -> tuple[float, float]:
 
 
 def auroc_values(outcome: Outcome) -> np.ndarray | None:
-    """A value per row, whose mean is the AUROC and has DeLong's variance."""
+    """A value per row, whose mean is the AUROC and has the variance of DeLong et al. (1988)."""
     if not can_rank(outcome):
         return None
     total = np.zeros(len(outcome))

@@ -16,6 +16,8 @@ __all__ = ["CellScore", "Outcome", "Scores", "score"]
 
 @dataclass(frozen=True)
 class CellScore:
+    """One cell's error or RMSE, with its 95% interval."""
+
     name: str
     label: str | None
     group: str | None
@@ -28,7 +30,10 @@ class CellScore:
 
 @dataclass(frozen=True)
 class Scores:
-    """Plain data: `dataclasses.asdict` gives strict JSON. Intervals are 95%; what is undefined is None."""
+    """One model's scores, with 95% intervals.
+
+    What is undefined is None, so `dataclasses.asdict` gives strict JSON.
+    """
 
     metric: Literal["error", "rmse"]
     rows: int
@@ -50,9 +55,18 @@ class Scores:
 def score(outcome: Outcome, seen_groups: Collection[str] | None = None) -> Scores:
     """Score label × group cells; with no groups, classes; in regression, groups.
 
-    >>> scores = score(Outcome(np.array([0, 0, 0, 1]), np.array([0, 0, 0, 0]), classes=("no", "yes")))
-    >>> scores.average, scores.worst, scores.worst_name
-    (0.25, 1.0, 'yes')
+    Args:
+        outcome: The predictions and the truth.
+        seen_groups: The groups that the model was trained on, to mark each cell as `seen` or not.
+
+    Returns:
+        The error or RMSE overall and in each cell, with 95% intervals. Classes also get their recall and,
+            given probabilities, the AUROC, average precision and log loss.
+
+    Examples:
+        >>> scores = score(Outcome(np.array([0, 0, 0, 1]), np.array([0, 0, 0, 0]), classes=("no", "yes")))
+        >>> scores.average, scores.worst, scores.worst_name
+        (0.25, 1.0, 'yes')
     """
     cells = _cell_scores(outcome, None if seen_groups is None else set(seen_groups))
     average, worst = interval([outcome], "average"), interval([outcome], "worst")
