@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.schema import Schema
+
 QUICK = {"epochs": 8, "folds": 3, "random_state": 0}
 
 
@@ -23,6 +26,16 @@ def people(rows=300, seed=0):
             "value": 3 * score + 2 * (town == "None") + 0.1 * rng.normal(size=rows),
         }
     )
+
+
+def featurizer_of(table, hints=None):
+    schema = Schema.infer(table, *filter(None, [hints]))
+    return Featurizer.fit(schema, schema.read(table))
+
+
+def features_of(table):
+    featurizer = featurizer_of(table)
+    return featurizer.transform(featurizer.schema.read(table))
 
 
 def split(table, target):

@@ -4,25 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from elliptic_loss.auditing.audit import audit as audit
     from elliptic_loss.bridge.criterion import EllipticLoss as EllipticLoss
     from elliptic_loss.bridge.transform import BrownianBridge as BrownianBridge
+    from elliptic_loss.estimators.classifier import EllipticClassifier as EllipticClassifier
+    from elliptic_loss.estimators.image import EllipticImageModel as EllipticImageModel
+    from elliptic_loss.estimators.loading import load as load
+    from elliptic_loss.estimators.regressor import EllipticRegressor as EllipticRegressor
     from elliptic_loss.landscape.landscape import LossLandscape as LossLandscape
-    from elliptic_loss.models.classifier import EllipticClassifier as EllipticClassifier
-    from elliptic_loss.models.image import EllipticImageModel as EllipticImageModel
-    from elliptic_loss.models.loading import load as load
-    from elliptic_loss.models.regressor import EllipticRegressor as EllipticRegressor
-    from elliptic_loss.workflows.audit import audit as audit
 
 # Names load on first use, so that a PyTorch loop never pays for scikit-learn, nor `--help` for torch.
 _HOMES = {
     "BrownianBridge": "bridge.transform",
     "EllipticLoss": "bridge.criterion",
     "LossLandscape": "landscape.landscape",
-    "EllipticClassifier": "models.classifier",
-    "EllipticRegressor": "models.regressor",
-    "EllipticImageModel": "models.image",
-    "load": "models.loading",
-    "audit": "workflows.audit",
+    "EllipticClassifier": "estimators.classifier",
+    "EllipticRegressor": "estimators.regressor",
+    "EllipticImageModel": "estimators.image",
+    "load": "estimators.loading",
+    "audit": "auditing.audit",
 }
 __all__ = list(_HOMES)
 

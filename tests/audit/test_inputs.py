@@ -4,10 +4,11 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from elliptic_loss import audit
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, shell_terms
 from elliptic_loss.workflows.audit import run_audit
 
 P = np.linspace(0.01, 0.99, 40)
@@ -70,8 +71,11 @@ def test_every_form_of_prediction_gives_the_same_error(y, columns, options):
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_refused_with_its_cause(y, columns, options, cause):
-    with pytest.raises(InputError, match=cause):
+    with shell_terms(), pytest.raises(InputError, match=cause):
         run(y, columns, **options)
+    with pytest.raises(InputError) as in_python:
+        run(y, columns, **options)
+    assert "--" not in str(in_python.value)
 
 
 def test_the_outputs_of_predict_are_no_features_but_a_lone_distance_is():
@@ -82,6 +86,14 @@ def test_the_outputs_of_predict_are_no_features_but_a_lone_distance_is():
     assert (
         dict(run(P, {"guess": P, "distance": P}, predictions="guess").report.columns)["distance"] == "number"
     )
+
+
+def test_a_table_of_another_library_and_the_settings_that_errors_name():
+    table = pa.table({"dose": ["unknown", *map(str, P[1:])], "y": PETS, "said": SAID})
+    with pytest.raises(InputError, match="missing="):
+        audit(table, target="y", predictions="said")
+    found = audit(table, target="y", predictions="said", missing={"dose": "unknown"}, new=table)
+    assert (found.scores.average, len(found.new_rows)) == (pytest.approx(0.1), 40)
 
 
 def test_a_perfect_model_and_no_features(tmp_path):

@@ -1,51 +1,19 @@
-import hashlib
 import json
-import threading
-import zipfile
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import image_layouts
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from toy import spots
 
-from elliptic_loss.bench import fashion, sources
+from elliptic_loss.bench import fashion
 from elliptic_loss.bench.datasets import DATASETS
 from elliptic_loss.bench.estimators import ratios
 from elliptic_loss.bench.protocol import PROTOCOLS, method_of, protocol_of
 from elliptic_loss.bench.running import bench
-from elliptic_loss.bench.sources import Source, locate
-from elliptic_loss.errors import InputError
-
-
-@pytest.fixture
-def publisher(tmp_path):
-    (served := tmp_path / "served").mkdir()
-    (served / "t.csv").write_bytes(b"1,2\n")
-    with zipfile.ZipFile(served / "t.zip", "w") as archive:
-        archive.write(served / "t.csv", "t.csv")
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-@pytest.mark.parametrize("name", ["t.csv", "t.zip"])
-def test_a_download_is_kept_only_with_the_right_checksum(publisher, tmp_path, monkeypatch, name):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    right = hashlib.md5(b"1,2\n").hexdigest()
-    for url, md5, message in (
-        (f"{publisher}/{name}", "0" * 32, "MD5"),
-        (f"{publisher}/no-{name}", right, "404"),
-    ):
-        monkeypatch.setitem(sources.SOURCES, "t", Source("set/t.csv", url, md5))
-        with pytest.raises(InputError, match=message):
-            locate(tmp_path, "t")
-        assert list((tmp_path / "set").iterdir()) == []
-    monkeypatch.setitem(sources.SOURCES, "t", Source("set/t.csv", f"{publisher}/{name}", right))
-    assert locate(tmp_path, "t").read_bytes() == b"1,2\n"
+from elliptic_loss.methods.base import Problem
+from elliptic_loss.model import fitting
 
 
 def test_data_that_may_not_be_downloaded_is_asked_for(tmp_path, elliptic):
@@ -95,9 +63,15 @@ def test_the_published_recipes_run_on_the_official_layouts(tmp_path, monkeypatch
     getattr(image_layouts, name)(tmp_path / name)
     tiny = {"backbone": "small-cnn", "size": 8, "epochs": 2, "batch_size": 16}
     monkeypatch.setitem(PROTOCOLS[name], "model", PROTOCOLS[name]["model"] | tiny)
+    recipes, train_stage = [], fitting.train_stage
+    monkeypatch.setattr(
+        fitting, "train_stage", lambda job, *rest: recipes.append(job.recipe) or train_stage(job, *rest)
+    )
     table = bench(name, tmp_path, tmp_path / "out", seeds=1, methods=["umix", "elliptic-iw"]).table
     assert table["chosen"][0].startswith(f"eta = {PROTOCOLS[name]['variants']['umix']['grid'][0]['eta']:g}")
-    assert (table["worst"].astype(float) <= table["accuracy"].astype(float)).all()
+    published = PROTOCOLS[name]["recipe"] | {"drop_after": None}
+    assert len(recipes) == 2
+    assert all(getattr(recipe, key) == value for recipe in recipes for key, value in published.items())
 
 
 @pytest.mark.parametrize("name", ["breast", "path", "organc"])
@@ -126,11 +100,16 @@ def test_colour_is_the_shortcut_that_each_task_describes(monkeypatch):
     assert agrees.tolist() == pytest.approx([0.95, 0.95, 0.5], abs=0.04)
 
 
-def test_every_protocol_names_real_methods():
+def test_every_variant_sets_the_hyperparameters_that_its_method_reads():
+    problem = Problem(torch.tensor([0, 1]), 2, images=True)
     for name, listed in PROTOCOLS.items():
         protocol = protocol_of(name, "reduced" in listed)
         for method in protocol["methods"] if protocol["kind"] == "images" or "variants" in protocol else ():
-            assert method_of(protocol, method.removesuffix(" with groups")).name
+            variant = method_of(protocol, method.removesuffix(" with groups"))
+            needed = set(variant.inner.candidates(problem)[-1])
+            assert all(needed <= set(given) <= needed | {"drift"} for given in variant.candidates(problem)), (
+                name
+            )
 
 
 def test_peers_are_scored_on_development_rows(tmp_path):

@@ -59,8 +59,7 @@ def test_fit_then_predict_in_a_new_process(fit, tmp_path):
         "--out",
         "p.csv",
     ]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "shift" in done.stdout.splitlines()[-1].lower()
+    subprocess.run(command, capture_output=True, check=True)
     written, record = pd.read_csv("p.csv"), metrics(tmp_path)
     assert list(written) == [
         "customer_id",
@@ -79,6 +78,19 @@ def test_fit_then_predict_in_a_new_process(fit, tmp_path):
         hashlib.sha256((tmp_path / "train.csv").read_bytes()).hexdigest()
     )
     np.testing.assert_allclose(load("out/model.elliptic").predict_proba(TEST)[:, 1], written["proba_yes"])
+
+
+def test_predict_says_what_has_shifted(fit, elliptic):
+    fit("--method", "erm")
+    TRAIN.assign(town="Bern").to_csv("moved.csv", index=False)
+    same, moved = (elliptic("predict", "out", f"{name}.csv", "--out", "p.csv") for name in ("train", "moved"))
+    assert same.splitlines()[-1].startswith("No shift")
+    assert moved.splitlines()[-1].startswith("Shifted from the training data: new categories in 'town' (100%")
+
+
+def test_another_encoding_than_utf_8_is_reported(fit):
+    TRAIN.assign(town=TRAIN["town"].replace("Lima", "Málaga")).to_csv("w.csv", index=False, encoding="cp1252")
+    assert "Windows-1252. If 'Málaga'" in fit("--method", "erm", data="w.csv")
 
 
 def test_every_format_gives_the_same_scores(fit, tmp_path):
@@ -167,7 +179,8 @@ def test_columns_that_would_mislead_are_named(fit):
         (TRAIN, ("--method", "c-mixup"), "does not apply"),
         (TRAIN, ("--method", "mixup", "--sigma", 1), "setting of bridges"),
         (TRAIN, ("--missing", "age"), "COL=VALUE"),
-        (TRAIN, ("--size", 32), "is for images"),
+        (TRAIN, ("--size", 32), "--size is for images"),
+        (TRAIN, ("--folds", 1), "--folds must be"),
     ],
 )
 def test_bad_input_gets_one_clear_line(fit, tmp_path, table, more, message):

@@ -13,7 +13,7 @@ import pytest
 import torch
 from toy import spots
 
-from elliptic_loss.training.archive import read_archive
+from elliptic_loss.archive import read_archive
 
 FIT = ["fit", "spots.npz", "--epochs", "12", "--device", "cpu", "--checkpoint-every", "0"]
 
@@ -48,7 +48,7 @@ def test_a_resumed_run_ends_with_the_same_weights(elliptic, tmp_path, method, st
     command = [*FIT, "--method", method, "--out", "broken"]
     run_until(command, tmp_path / f"broken/unfinished/{method}.checkpoint", step, stop)
     assert "--resume" in elliptic(*command, fails=True)
-    assert "seed" in elliptic(*command, "--resume", "--seed", 1, fails=True)
+    assert "--seed changed" in elliptic(*command, "--resume", "--seed", 1, fails=True)
     assert f"run of {method}" in elliptic(*command, "--resume", "--method", "jtt", fails=True)
     elliptic(*command, "--resume")
     elliptic(*FIT, "--method", method, "--out", "whole")

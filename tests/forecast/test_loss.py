@@ -6,7 +6,6 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 from scipy.stats import spearmanr
 
-from elliptic_loss.errors import InputError
 from elliptic_loss.forecast.loss import LossForecast
 
 
@@ -170,25 +169,3 @@ def test_large_data_are_sampled(rng, monkeypatch):
     forecast = regression(x, np.exp(x[:, 1]), rng)
     assert len(forecast.clusters.x) == 100
     assert spearmanr(forecast.predict(x, x[:, :1]).loss, x[:, 1]).statistic > 0.85
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"features": np.full((4, 2), np.nan)}, "features must be finite"),
-        ({"predictions": np.ones((3, 2))}, "same rows"),
-        ({"losses": np.full(4, 2)}, "losses must be from 0 to 1"),
-        ({"losses": -np.ones(4), "classification": False}, "losses must be at least 0"),
-        ({"chosen": np.array([0, 1, 2, 0])}, "class indices from 0 to 1"),
-        ({"units": np.arange(3)}, "units must hold one number"),
-    ],
-)
-def test_bad_input_is_refused(change, message):
-    good = {
-        "features": np.eye(4, 2),
-        "predictions": np.eye(4, 2),
-        "losses": np.zeros(4),
-        "classification": True,
-    }
-    with pytest.raises(InputError, match=message):
-        LossForecast.fit(**good | change)

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from elliptic_loss.data.targets import read_keys, read_target
+from elliptic_loss.data.keys import key_columns, read_keys
+from elliptic_loss.data.targets import read_target
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.images import medmnist
 from elliptic_loss.io.images.layouts import find_images, images_in_table, is_image_source
@@ -146,7 +147,7 @@ def test_official_layouts(tmp_path, build, index, target, group):
         np.testing.assert_array_equal(found.split, image_layouts.SPLIT)
     colour = found.pictures.read(range(100), 1)[:, 0, 0]
     np.testing.assert_array_equal(read_target(found.table[target]).values, colour[:, 0] > colour[:, 2])
-    assert set(read_keys(found.table, found.groups)) >= {"0", "1"}
+    assert set(read_keys(key_columns(found.table, found.groups))) >= {"0", "1"}
 
 
 def test_a_subset_of_celeba_keeps_its_rows_aligned(tmp_path):

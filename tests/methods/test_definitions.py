@@ -18,7 +18,7 @@ def _seeded():
 
 def batch_of(problem, x):
     rows = torch.arange(len(x))[None]
-    return Batch(problem, rows, x[None], problem.targets(rows), lambda rows: x[rows])
+    return Batch(problem, rows, x[None], problem.targets(rows), lambda rows: x[rows], problem.targets)
 
 
 def shares(problem):

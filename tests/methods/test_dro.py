@@ -88,6 +88,6 @@ def test_each_method_trains_on_its_own_risk(name, solved, kept):
     problem, rows = Problem(losses.sqrt()[:, None]), torch.arange(200)[None]
     settings = method.candidates(problem)[1]
     state = {key: torch.tensor([value]) for key, value in settings.items()}
-    batch = Batch(problem, rows, torch.zeros(1, 200, 1), problem.targets(rows), None)
+    batch = Batch(problem, rows, torch.zeros(1, 200, 1), problem.targets(rows), None, None)
     expected = solved(np.sort(losses.numpy())[:kept], settings["alpha"])
     assert method.loss(lambda x: x, batch, state).item() == pytest.approx(expected, rel=1e-5)

@@ -10,8 +10,9 @@ from elliptic_loss import EllipticClassifier, EllipticRegressor
 from elliptic_loss.errors import InputError
 from elliptic_loss.methods.base import Problem
 from elliptic_loss.methods.catalogue import METHODS
-from elliptic_loss.networks.mlp import MLP
-from elliptic_loss.training.job import Job, TableInputs
+from elliptic_loss.networks.mlp import MLPConfig
+from elliptic_loss.training.inputs import TableInputs
+from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge
 from elliptic_loss.training.recipe import Recipe
 from elliptic_loss.training.search import search
@@ -32,7 +33,8 @@ def job_of(name, classes, worst=False):
         problem,
         torch.arange(ROWS) % 3,
         METHODS[name](),
-        lambda members: MLP.for_table(x, 3, problem.outputs, members),
+        METHODS[name]().candidates(problem),
+        MLPConfig.for_table(x.numpy(), 3, problem.outputs).build,
         Recipe(steps=6, batch_size=32, learning_rate=1e-2, checks=1),
         seed=0,
     )
@@ -56,6 +58,18 @@ def test_a_held_out_row_never_reaches_its_members(name, classes, worst):
     )
     assert torch.equal(before[0::3], after[0::3])
     assert not torch.equal(before[1::3], after[1::3])
+
+
+@pytest.mark.parametrize(("name", "classes"), CASES)
+def test_a_folds_own_targets_and_draws_reach_its_members_and_no_others(name, classes):
+    job = job_of(name, classes)
+    targets, draws = job.problem.targets(torch.arange(ROWS)).repeat(3, 1, 1), torch.ones(3, ROWS)
+    before = weights_of(job)
+    assert torch.equal(before, weights_of(replace(job, fold_targets=targets, fold_draws=draws)))
+    targets[1], draws[1, :60] = 1 - targets[1], 3
+    for change in ({"fold_targets": targets}, {"fold_draws": draws}):
+        after = weights_of(replace(job, **change))
+        assert [torch.equal(before[fold::3], after[fold::3]) for fold in range(3)] == [True, False, True]
 
 
 @pytest.mark.parametrize(("name", "classes"), CASES)

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from toy import QUICK, people, shortcut, split, worst_error
 
-from elliptic_loss import EllipticClassifier, EllipticRegressor
+from elliptic_loss import EllipticClassifier, EllipticRegressor, load
 from elliptic_loss.data.noise import shuffle_half
 from elliptic_loss.errors import InputError, TrainingWarning
 
@@ -78,6 +78,30 @@ def test_predictions_come_back_in_the_users_labels(labels):
     assert model.predict(pd.DataFrame({"score": [-2.0, 2.0]})).tolist() == list(labels)
 
 
+def test_labels_groups_and_units_are_read_as_the_command_reads_them(elliptic, tmp_path):
+    rng = np.random.default_rng(0)
+    table = TRAIN[["score"]].assign(
+        sex=rng.choice(["F", "f ", "m"], 300), ward=rng.choice([*"abcdefABC"], 300)
+    )
+    table["label"] = np.where(table["score"] > 0, rng.choice(["yes", "yes", "Yes "], 300), "no")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    flags = ["--group", "sex", "--split-by", "ward", "--method", "erm", "--epochs", 8, "--folds", 3]
+    elliptic("fit", tmp_path / "t.csv", "--target", "label", *flags, "--out", tmp_path)
+    model = EllipticClassifier(method="erm", **QUICK)
+    model.fit(table[["score"]], table["label"], groups=table["sex"], split_by=table["ward"])
+    assert model.classes_.tolist() == ["no", "yes"]
+    np.testing.assert_array_equal(
+        model.predict_proba(NEW), load(tmp_path / "model.elliptic").predict_proba(NEW)
+    )
+
+
+def test_classes_are_sorted_as_scikit_learn_sorts_them():
+    y = np.array(["b", "Z", "10", "9"])[np.digitize(TRAIN["score"], [-0.7, 0, 0.7])]
+    model = EllipticClassifier(method="erm", **QUICK | {"epochs": 30}).fit(TRAIN[["score"]], y)
+    assert model.classes_.tolist() == ["10", "9", "Z", "b"]
+    assert model.predict(pd.DataFrame({"score": [-2, -0.35, 0.35, 2]})).tolist() == ["b", "Z", "10", "9"]
+
+
 def test_several_outputs_each_in_their_own_units():
     def targets(table):
         return np.c_[table["score"] * 1e6 + 1e9, table["score"] * -1e-3]
@@ -92,9 +116,8 @@ def test_pipeline_clone_and_pickle():
     pipeline = make_pipeline(StandardScaler(), EllipticRegressor(**QUICK)).fit(x, y)
     for twin in (clone(pipeline).fit(x, y), pickle.loads(pickle.dumps(pipeline))):
         np.testing.assert_array_equal(twin.predict(x), pipeline.predict(x))
-    assert not np.array_equal(
-        clone(pipeline[-1]).set_params(random_state=1).fit(x, y).predict(x), pipeline.predict(x)
-    )
+    reseeded = clone(pipeline).set_params(ellipticregressor__random_state=1).fit(x, y)
+    assert not np.allclose(reseeded.predict(x), pipeline.predict(x))
 
 
 def test_a_bridge_is_chosen_for_noisy_labels_and_none_for_a_clean_function():
@@ -224,7 +247,7 @@ def test_counts_as_weights_give_the_counted_rates():
     np.testing.assert_allclose(model.predict_proba(x[:6])[:, 1], rates, atol=0.07)
 
 
-def test_one_wild_target_does_not_ruin_the_fit():
+def test_one_outlying_target_does_not_ruin_the_fit():
     x, y = split(TRAIN, "value")
     with pytest.warns(TrainingWarning, match="row 8"):
         model = EllipticRegressor(random_state=0, epochs=25).fit(x, y.mask(y.index == 7, 99_999))

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -7,10 +8,10 @@ import torch
 from toy import QUICK, spots
 
 from elliptic_loss import EllipticClassifier, EllipticImageModel, load
+from elliptic_loss.archive import read_archive, write_archive
 from elliptic_loss.errors import InputError, MissingExtraError
-from elliptic_loss.networks.backbones import Backbone
-from elliptic_loss.training.archive import read_archive, write_archive
-from elliptic_loss.training.vision import ImageNetwork
+from elliptic_loss.networks.backbone import Backbone
+from elliptic_loss.networks.image import ImageNetworkConfig
 
 IMAGES, Y = spots(160)
 NEW, TRUTH = spots(40, seed=1)
@@ -38,6 +39,12 @@ def test_answers_survive_saving_and_do_not_depend_on_the_batch(model, tmp_path):
         np.testing.assert_allclose(getattr(loaded, name)(NEW[:1]), getattr(model, name)(NEW)[:1], atol=1e-5)
 
 
+def test_a_pickled_model_keeps_its_trained_backbone(model):
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict_proba(NEW), model.predict_proba(NEW)
+    )
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -58,15 +65,15 @@ def test_a_file_cannot_make_the_loader_fetch_or_allocate(model, tmp_path, monkey
 
     monkeypatch.setattr(timm, "create_model", create_model)
     model.save(tmp_path / "m")
-    description, tensors = read_archive(tmp_path / "m", "model")
-    description["inputs"]["backbone"] |= change
+    description, tensors, _ = read_archive(tmp_path / "m", "model")
+    description["featurizer"]["encoders"][0]["backbone"] |= change
     write_archive(tmp_path / "m", "model", description, tensors)
     with pytest.raises(InputError, match="damaged"):
         load(tmp_path / "m")
 
 
 def test_members_keep_their_own_batchnorm_statistics():
-    network = ImageNetwork.of(Backbone.small(IMAGES), outputs=2, members=2, pretrained=False).train()
+    network = ImageNetworkConfig(Backbone.small(IMAGES), 2, pretrained=False, head_rate=1.0).build(2).train()
     x = torch.randn(1, 8, 12, 12, 3)
     network(torch.cat([x, 10 * x]))[0].sum().backward()
     mean = network.body[1].running_mean

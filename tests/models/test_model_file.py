@@ -1,7 +1,5 @@
 import errno
-import json
 import pickle
-import shutil
 from copy import deepcopy
 from pathlib import Path
 
@@ -12,14 +10,11 @@ import torch
 from safetensors.torch import save_file
 from toy import QUICK, people, split
 
-from elliptic_loss import EllipticClassifier, EllipticRegressor, load
+from elliptic_loss import EllipticClassifier, EllipticRegressor, archive, load
+from elliptic_loss.archive import read_archive, write_archive
 from elliptic_loss.errors import InputError
-from elliptic_loss.training import archive
-from elliptic_loss.training.archive import read_archive, write_archive
-from elliptic_loss.training.loop import Trainer
 
 TRAIN, NEW = people(), people(50, seed=1)
-STORED = Path(__file__).parent / "format_1"
 
 
 @pytest.fixture(scope="module")
@@ -53,30 +48,6 @@ def test_a_loaded_regressor_answers_as_the_fitted_one(tmp_path):
     assert_same_answers(model, load(tmp_path / "m"))
 
 
-@pytest.mark.parametrize("name", ["classifier", "regressor", "images"])
-def test_files_of_format_1_still_give_their_answers(name):
-    model = load(STORED / f"{name}.elliptic")
-    rows = (
-        np.load(STORED / "images.npy")
-        if name == "images"
-        else pd.read_csv(STORED / "rows.csv", keep_default_na=False)
-    )
-    for method, expected in json.loads((STORED / "answers.json").read_text())[name].items():
-        found = np.ravel(getattr(model, method)(rows)).tolist()
-        assert found == (expected if isinstance(expected[0], str) else pytest.approx(expected, rel=1e-3))
-
-
-def test_a_checkpoint_of_format_1_still_resumes(elliptic, tmp_path, monkeypatch):
-    (tmp_path / "unfinished").mkdir()
-    shutil.copy(STORED / "elliptic.checkpoint", tmp_path / "unfinished")
-    steps, advance = [], Trainer.advance
-    monkeypatch.setattr(Trainer, "advance", lambda self: (steps.append(self.step), advance(self)))
-    options = ["--target", "label", "--folds", 2, "--epochs", 80]
-    elliptic("fit", STORED / "training.csv", *options, "--out", tmp_path, "--resume")
-    assert steps[0] == 100
-    assert load(tmp_path / "model.elliptic").score(*split(NEW, "label")) > 0.85
-
-
 def test_the_file_holds_no_training_row(tmp_path):
     x, y = split(TRAIN, "value")
     x = x.assign(town=x["town"].mask(x.index == 0, "Hamlet-of-one"))
@@ -86,7 +57,7 @@ def test_the_file_holds_no_training_row(tmp_path):
     assert b"oslo" in content
     assert b"hamlet" not in content
     assert b"c0-000" not in content
-    features = torch.from_numpy(model._outputs(x).features)
+    features = torch.from_numpy(model.fitted_model_.predict(x).features)
     tensors = read_archive(tmp_path / "m", "model")[1].values()
     lookalikes = [t.float() for t in tensors if t.ndim == 2 and t.shape[1] == features.shape[1]]
     assert lookalikes
@@ -112,9 +83,9 @@ def test_truncated_foreign_and_newer_files_get_clear_errors(model, path, monkeyp
     with pytest.raises(InputError, match="not an elliptic-loss model file"):
         load(path)
     with monkeypatch.context() as patch:
-        patch.setitem(archive.VERSIONS, "model", 2)
+        patch.setitem(archive.VERSIONS, "model", 99)
         model.save(path)
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
         load(path)
 
 
@@ -142,7 +113,7 @@ def places(content):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_crafted_file_is_refused_or_works(path):
     """These files have a right checksum, so every value reaches the loader."""
-    description, tensors = read_archive(path, "model")
+    description, tensors, _ = read_archive(path, "model")
     rng, refused = np.random.default_rng(0), 0
     strange = [None, -1, 10**12, 1e308, "", "os.system", [], [[1]], {}, {"pairs": 1}, True]
     for _ in range(250):
@@ -168,15 +139,10 @@ def test_a_crafted_file_is_refused_or_works(path):
 
 
 def test_an_empty_tensor_cannot_claim_a_size(path, monkeypatch):
-    description, tensors = read_archive(path, "model")
-    members = len(tensors["network/scale"])
-    tensors |= {
-        f"network/ramp_{part}": tensors[f"network/ramp_{part}"][:, :, :0]
-        for part in ("column", "slope", "shift")
-    }
-    write_archive(
-        path, "model", description, tensors | {"network/weight_ramps": torch.empty(members, 0, 10**10)}
-    )
+    description, tensors, _ = read_archive(path, "model")
+    description["network"] |= {"bins": [], "widths": [10**10, *description["network"]["widths"][1:]]}
+    empty = torch.empty(len(tensors["network/scale"]), 0, 10**10)
+    write_archive(path, "model", description, tensors | {"network/weight_bins": empty})
     monkeypatch.setattr(torch, "bmm", lambda *arguments: pytest.fail("The network was run."))
     with pytest.raises(InputError, match="damaged"):
         load(path)

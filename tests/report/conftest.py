@@ -11,7 +11,6 @@ from scipy.special import softmax
 from elliptic_loss.metrics.scores import Outcome, score
 from elliptic_loss.report.contents import (
     AuditReport,
-    Candidate,
     CompareReport,
     FitReport,
     MethodRuns,
@@ -20,6 +19,7 @@ from elliptic_loss.report.contents import (
     Region,
     Thumbnail,
 )
+from elliptic_loss.training.trial import Trial
 
 
 class Task:
@@ -71,7 +71,7 @@ class Task:
             constant=self.constant(),
             scored_rows="The scores are from the test file.",
             seen_groups={"north", "south"},
-            candidates=[Candidate({"sigma": sigma}, *rest) for sigma, *rest in tried],
+            candidates=[Trial({"sigma": sigma}, *rest) for sigma, *rest in tried],
             features=self.features,
             expected_loss=self.expected(model),
             columns=[(self.target, "target"), ("age", "number"), ("income", "number"), ("plan", "category")],

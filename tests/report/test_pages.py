@@ -12,9 +12,10 @@ import matplotlib
 import numpy as np
 import pytest
 
-from elliptic_loss.report.contents import Candidate, MethodRuns
+from elliptic_loss.report.contents import MethodRuns
 from elliptic_loss.report.pages import write_audit_report, write_compare_report, write_fit_report
 from elliptic_loss.report.verdicts import verdict
+from elliptic_loss.training.trial import Trial
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -81,7 +82,7 @@ def test_scant_data_still_gives_a_page(task, page, classes, rows, width):
         model=replace(model, prediction=model.truth),
         features=made.features[:, :1] * width,
         expected_loss=np.zeros(rows),
-        candidates=[Candidate({"sigma": 0}, 0.1, 1), Candidate({"sigma": 1}, None), Candidate({}, np.nan)],
+        candidates=[Trial({"sigma": 0}, 0.1, 1), Trial({"sigma": 1}, None), Trial({}, np.nan)],
     )
     assert not re.search(r"\b(nan|inf|None)\b", re.sub(r'src=".*?"', "", page("fit", report)))
 

@@ -5,9 +5,10 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from elliptic_loss.report.contents import Candidate, MethodRuns
+from elliptic_loss.report.contents import MethodRuns
 from elliptic_loss.report.ranking import ranked_rows
 from elliptic_loss.report.verdicts import verdict
+from elliptic_loss.training.trial import Trial
 
 
 @pytest.mark.parametrize("classes", [("a", "b"), None])
@@ -27,7 +28,7 @@ def test_the_verdict_says_whether_the_method_helped(task, classes, noise, openin
 
 def test_the_verdict_owns_up_to_no_bridge_and_to_learning_nothing(task):
     made = task()
-    said = verdict(made.fit(model=made.constant(), candidates=[Candidate({"sigma": 0}, 0.7, weight=1)]))
+    said = verdict(made.fit(model=made.constant(), candidates=[Trial({"sigma": 0}, 0.7, weight=1)]))
     assert "no bridge" in said
     assert "not clearly better than a constant" in said
 

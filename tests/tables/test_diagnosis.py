@@ -2,15 +2,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from elliptic_loss.data.targets import read_keys, read_target
+from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.targets import read_target
 from elliptic_loss.features.schema import Schema
 from elliptic_loss.io.tables.reading import read_table
 from elliptic_loss.workflows.diagnosis import diagnose
 
 
-def notes(frame, y, groups=None, split_by_given=False):
-    schema, target = Schema.infer(frame), read_target(pd.Series(y))
-    return diagnose(schema.read(frame), frame, schema, target.values, target.task, groups, split_by_given)
+def notes(frame, y, groups=None, units=None):
+    schema, keys = (
+        Schema.infer(frame),
+        (None if given is None else pd.DataFrame(given) for given in (groups, units)),
+    )
+    return diagnose(Dataset(frame, read_target(pd.Series(y)), *keys), schema.read(frame), schema)
 
 
 @pytest.fixture
@@ -48,7 +52,7 @@ def test_a_repeated_id_points_to_split_by(frame):
     y = frame.pop("d")
     frame["patient_id"] = np.arange(400) // 4
     assert "--split-by 'patient_id'" in notes(frame, y)[0]
-    assert notes(frame, y, split_by_given=True) == []
+    assert notes(frame, y, units=frame["patient_id"]) == []
 
 
 @pytest.mark.parametrize(
@@ -67,6 +71,6 @@ def test_public_tables(shared_data, file, target, group, shape, unused, note):
     table = read_table(shared_data / file)
     assert table.shape == shape
     y = table.pop(target)
-    assert [column.name for column in Schema.infer(table).columns if not column.used] == unused
-    found = notes(table, y, read_keys(table, [group]) if group else None)
+    assert list(table.columns.drop([column.name for column in Schema.infer(table).used])) == unused
+    found = notes(table, y, table[group] if group else None)
     assert [note in sentence for sentence in found] == ([True] if note else [])

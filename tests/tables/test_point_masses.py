@@ -1,10 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from toy import featurizer_of
 
 from elliptic_loss import EllipticClassifier, load
-from elliptic_loss.features import encoding
-from elliptic_loss.features.encoding import Encoder
 from elliptic_loss.features.point_masses import find_point_masses
 
 RNG = np.random.default_rng(0)
@@ -20,20 +19,19 @@ RNG = np.random.default_rng(0)
         np.full(100, np.nan),
     ],
 )
-def test_smooth_and_few_valued_columns_have_no_heaps(values):
+def test_smooth_and_few_valued_columns_have_no_point_masses(values):
     assert find_point_masses(values) == {}
 
 
-def test_a_sentinel_and_a_round_answer_are_heaps_but_a_rare_value_is_not():
+def test_a_sentinel_and_a_round_answer_are_point_masses_but_a_rare_value_is_not():
     hours = np.r_[np.arange(10.0, 80.0).repeat(20), [40.0] * 500, [999.0] * 30, [555.0] * 29, np.inf]
     assert find_point_masses(hours) == {40.0: 520, 999.0: 30}
 
 
-def test_a_heap_is_flagged_in_either_precision():
+def test_a_point_mass_is_flagged_in_either_precision():
     table = pd.DataFrame({"fee": np.r_[np.linspace(0, 1, 200), [0.3] * 50]})
-    flags = Encoder.fit(table).transform(table.astype("float32").astype(float))[:, 1]
+    flags = featurizer_of(table).transform(table.astype("float32").astype(float))[:, 1]
     assert (flags > 0).tolist() == [False] * 200 + [True] * 50
-    assert Encoder.fit(table, flag_heaps=False).width == 1
 
 
 def test_labels_that_follow_exact_amounts_are_learnt_and_saved(tmp_path, monkeypatch):
@@ -46,5 +44,5 @@ def test_labels_that_follow_exact_amounts_are_learnt_and_saved(tmp_path, monkeyp
 
     fitted().save(tmp_path / "m")
     assert load(tmp_path / "m").score(x[4500:], y[4500:]) > 0.85
-    monkeypatch.setattr(encoding, "find_point_masses", lambda values: {})
+    monkeypatch.setattr("elliptic_loss.features.point_masses.find_point_masses", lambda values: {})
     assert fitted().score(x[4500:], y[4500:]) < 0.7

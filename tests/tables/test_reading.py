@@ -15,10 +15,10 @@ CELLS = {"city": ["München", "São Paulo", "Oslo"], "size": ["1.5", "2", ""], "
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, expected=(), **layout):
+    def read(content, expected=(), notes=None, **layout):
         path = tmp_path / "table.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, Layout(**layout), expected)
+        return read_table(path, Layout(**layout), expected, notes)
 
     return read
 
@@ -98,17 +98,20 @@ def test_a_name_that_begins_like_a_binary_format_is_text(read, name):
     ],
 )
 def test_a_guessed_encoding_is_told_with_a_word(read, tmp_path, content, encoding, word):
-    assert read(content).attrs["notes"] == [
+    read(content, notes=(notes := []))
+    assert notes == [
         f"{tmp_path / 'table.csv'} was read as {encoding}. "
         f"If {word!r} is spelled wrongly, give its --encoding."
     ]
 
 
 def test_there_is_no_note_where_nothing_is_in_doubt(read, tmp_path):
-    frames = [read(content) for content in ("a,b\n1,2\n", CLEAN, CLEAN.encode("utf-8-sig"))]
-    frames.append(read(CLEAN.encode("cp1252"), encoding="cp1252"))
-    frames.append(read_table(save_book(tmp_path / "t.xlsx", data=[["a", "b"], [1, 2]])))
-    assert [frame.attrs["notes"] for frame in frames] == [[]] * 5
+    notes = []
+    for content in ("a,b\n1,2\n", CLEAN, CLEAN.encode("utf-8-sig")):
+        read(content, notes=notes)
+    read(CLEAN.encode("cp1252"), encoding="cp1252", notes=notes)
+    read_table(save_book(tmp_path / "t.xlsx", data=[["a", "b"], [1, 2]]), notes=notes)
+    assert notes == []
 
 
 def test_the_index_is_the_line_in_the_file(read):

@@ -1,14 +1,15 @@
 import datetime as dt
-import json
+import re
 from decimal import Decimal
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
 from elliptic_loss import limits
 from elliptic_loss.cells.names import find_column
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, shell_terms
 from elliptic_loss.features.schema import Hints, Schema
 
 NAN = float("nan")
@@ -22,8 +23,8 @@ def table(cells):
 
 def read(fit, new=None, **hints):
     """Column a as it is read at predict, by a schema that has been through a model file."""
-    stored = json.dumps(Schema.infer(table(fit), Hints(**hints)).to_json())
-    return Schema.from_json(json.loads(stored)).read(table(fit if new is None else new))["a"]
+    stored = msgspec.json.encode(Schema.infer(table(fit), Hints(**hints)))
+    return msgspec.json.decode(stored, type=Schema).read(table(fit if new is None else new))["a"]
 
 
 def days(*texts):
@@ -108,8 +109,14 @@ def test_a_column_is_read_at_predict_as_at_fit(fit, new, expected):
     ],
 )
 def test_what_is_doubtful_is_refused(fit, new, message):
-    with pytest.raises(InputError, match=message):
+    with shell_terms(), pytest.raises(InputError, match=message):
         read(fit, new)
+    with pytest.raises(
+        InputError,
+        match=re.sub(r"--(\w+)-?(order)?", lambda m: "_".join(filter(None, m.groups())) + "=", message),
+    ) as refusal:
+        read(fit, new)
+    assert " --" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -206,16 +213,23 @@ def test_too_many_categories_are_refused(monkeypatch):
 
 def test_the_schema_holds_no_cells():
     frame = pd.DataFrame({"a": ["secret", "hidden"], "b": ["4711.5", "2"], "c": ["private"] * 2})
-    stored = json.dumps(Schema.infer(frame).to_json())
+    stored = msgspec.json.encode(Schema.infer(frame)).decode()
     assert not any(cell in stored for cell in ("secret", "hidden", "4711", "private"))
 
 
 @pytest.mark.parametrize(
     "change",
-    [{"kind": "other"}, {"name": 3}, {"missing": "x"}, {"date_order": "ydm"}, {"notation": []}, {"z": 1}],
+    [
+        {"kind": "other"},
+        {"name": 3},
+        {"missing": "x"},
+        {"notation": {"decimal": ";"}},
+        {"notation": []},
+        {"z": 1},
+    ],
 )
 def test_a_damaged_schema_is_refused(change):
-    content = Schema.infer(table([1, 2])).to_json()
+    content = msgspec.json.decode(msgspec.json.encode(Schema.infer(table([1, 2]))))
     content["columns"][0] |= change
-    with pytest.raises(InputError, match="damaged"):
-        Schema.from_json(content)
+    with pytest.raises(msgspec.ValidationError):
+        msgspec.convert(content, Schema)

@@ -1,10 +1,8 @@
-import json
-
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
-from elliptic_loss.errors import InputError
 from elliptic_loss.features.profile import Profile
 from elliptic_loss.features.schema import Schema
 
@@ -17,11 +15,11 @@ TRAIN = pd.DataFrame(
     }
 )
 SCHEMA = Schema.infer(TRAIN)
-STORED = json.dumps(Profile.of(SCHEMA.read(TRAIN)).to_json(), allow_nan=False)
+STORED = msgspec.json.encode(Profile.of(SCHEMA.read(TRAIN))).decode()
 
 
 def shift(frame):
-    return Profile.from_json(json.loads(STORED)).shift(SCHEMA.read(frame))
+    return msgspec.json.decode(STORED, type=Profile).shift(SCHEMA.read(frame))
 
 
 def test_the_training_rows_have_not_shifted():
@@ -47,7 +45,7 @@ def test_the_profile_holds_no_single_row():
 
 
 def test_a_damaged_profile_is_refused():
-    content = json.loads(STORED)
+    content = msgspec.json.decode(STORED)
     content["columns"][0]["missing"] = 7.0
-    with pytest.raises(InputError, match="damaged"):
-        Profile.from_json(content)
+    with pytest.raises(msgspec.ValidationError, match="missing"):
+        msgspec.convert(content, Profile)

@@ -1,10 +1,9 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from elliptic_loss.data.targets import TargetReading, read_keys, read_target
+from elliptic_loss.data.keys import key_columns, read_keys
+from elliptic_loss.data.targets import read_target, refuse_constant
 from elliptic_loss.errors import InputError
 from elliptic_loss.features.schema import Hints
 
@@ -35,11 +34,11 @@ def y(cells):
 def test_targets(cells, options, classes, values):
     target = read_target(y(cells), **options)
     assert (target.reading.classes, target.values.tolist()) == (classes, values)
-    assert (target.task, target.values.dtype) == (
+    assert (target.reading.task, target.values.dtype) == (
         ("classification", "int64") if classes else ("regression", float)
     )
-    restored = TargetReading.from_json(json.loads(json.dumps(target.reading.to_json())))
-    assert restored.read(y(cells)).tolist() == values
+    # The rows of a test file are read as the training rows were, whichever of them it has.
+    assert target.reading.read(y(cells)[1:]).values.tolist() == values[1:]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +60,7 @@ def test_targets(cells, options, classes, values):
 )
 def test_an_unusable_target_is_refused(cells, options, message):
     with pytest.raises(InputError, match=message):
-        read_target(y(cells), **options)
+        refuse_constant(read_target(y(cells), **options))
 
 
 def test_a_label_never_seen_in_training_is_named():
@@ -69,18 +68,12 @@ def test_a_label_never_seen_in_training_is_named():
         read_target(y(["a", "b"])).reading.read(y(["A", "c"]))
 
 
-def test_a_damaged_reading_is_refused():
-    content = read_target(y(["a", "b"])).reading.to_json() | {"labels": [["a"]]}
-    with pytest.raises(InputError, match="damaged"):
-        TargetReading.from_json(content)
-
-
 def test_keys_agree_between_files():
     typed = pd.DataFrame({"site": [6.0, np.nan], "sex": ["Male", "F"]})
     text = pd.DataFrame({"Sex": [" male", "f"], "site": ["6", "?"]})
     for frame in (typed, text):
-        assert read_keys(frame, ["site", "sex"]).tolist() == ["6 / male", "(missing) / f"]
+        assert read_keys(key_columns(frame, ["site", "sex"])).tolist() == ["6 / male", "(missing) / f"]
 
 
 def test_long_keys_stay_apart():
-    assert len(set(read_keys(pd.DataFrame({"k": [2**60, 2**60 + 1]}), ["k"]))) == 2
+    assert len(set(read_keys(pd.DataFrame({"k": [2**60, 2**60 + 1]})))) == 2

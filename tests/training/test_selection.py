@@ -3,20 +3,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from msgspec import structs
 from scipy.special import softmax
 
 from elliptic_loss.errors import TrainingError
 from elliptic_loss.methods.base import Problem
 from elliptic_loss.methods.elliptic import Elliptic
-from elliptic_loss.networks.mlp import MLP
+from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.training.calibration import Calibration
 from elliptic_loss.training.decision import worst_cell_offsets
-from elliptic_loss.training.ensemble import fit_ensemble
-from elliptic_loss.training.job import Job, TableInputs
+from elliptic_loss.training.inputs import TableInputs
+from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge
-from elliptic_loss.training.readout import Readout, ValueReader
+from elliptic_loss.training.readout import ValueReadout
 from elliptic_loss.training.recipe import Recipe
 from elliptic_loss.training.search import search
+from elliptic_loss.training.stage import train_stage
 
 
 def regression_job(**changes):
@@ -28,25 +30,26 @@ def regression_job(**changes):
         problem,
         torch.arange(90) % 3,
         Elliptic(),
-        lambda m: MLP.for_table(x, 2, 1, m),
+        Elliptic().candidates(problem),
+        MLPConfig.for_table(x.numpy(), 2, 1).build,
         recipe,
         0,
     )
     return replace(job, **changes)
 
 
-def ensemble_of(job):
-    return fit_ensemble(job, lambda outputs, rows: Readout(centre=(0.0,), spread=(1.0,)))
+def stage_of(job):
+    return train_stage(job, lambda outputs, rows: ValueReadout(centre=(0.0,), spread=(1.0,)))
 
 
 def test_a_folds_labels_take_no_part_in_the_choices_that_score_it():
     job = regression_job()
     held = job.fold == 0
-    # To the judge alone, fold 0 now wants the most timid candidate, at its earliest check.
+    # To the judge alone, fold 0 now wants the most shrunken candidate, at its earliest check.
     misled = replace(job, scoring=Problem(job.problem.y.where(~held[:, None], -50 * job.problem.y)))
 
     def both(**changes):
-        return [replace(j, recipe=replace(j.recipe, **changes)) for j in (job, misled)]
+        return [replace(j, recipe=structs.replace(j.recipe, **changes)) for j in (job, misled)]
 
     kept, kept_when_misled = (search(j, Judge(j)).eligible for j in both())
     assert torch.equal(kept[:, 0], kept_when_misled[:, 0])
@@ -55,14 +58,14 @@ def test_a_folds_labels_take_no_part_in_the_choices_that_score_it():
     stopped, stopped_when_misled = (search(j, Judge(j)).best.weight_0 for j in both(drop_after=None))
     assert torch.equal(stopped[0::3], stopped_when_misled[0::3])
     assert not torch.equal(stopped[1::3], stopped_when_misled[1::3])
-    honest, swayed = map(ensemble_of, both(drop_after=None, checks=1))
+    honest, swayed = map(stage_of, both(drop_after=None, checks=1))
     assert [t.weight for t in honest.trials] != [t.weight for t in swayed.trials]
-    np.testing.assert_allclose(honest.held_out.values[held], swayed.held_out.values[held], atol=1e-5)
-    assert not np.allclose(honest.held_out.values[~held], swayed.held_out.values[~held], atol=1e-2)
+    np.testing.assert_allclose(honest.out_of_fold.values[held], swayed.out_of_fold.values[held], atol=1e-5)
+    assert not np.allclose(honest.out_of_fold.values[~held], swayed.out_of_fold.values[~held], atol=1e-2)
 
 
 def test_weak_candidates_are_dropped_but_never_no_bridge():
-    trials = ensemble_of(regression_job()).trials
+    trials = stage_of(regression_job()).trials
     assert trials[-1].dropped
     assert not trials[0].dropped
     assert sum(t.weight for t in trials) == pytest.approx(1)
@@ -70,29 +73,26 @@ def test_weak_candidates_are_dropped_but_never_no_bridge():
 
 def test_a_diverged_run_says_so():
     with pytest.raises(TrainingError, match="diverged"):
-        ensemble_of(regression_job(recipe=Recipe(20, 32, 1e30, optimizer="sgd", checks=1)))
+        stage_of(regression_job(recipe=Recipe(20, 32, 1e30, optimizer="sgd", checks=1)))
 
 
-def test_the_judge_does_not_mind_timid_outputs():
+def test_the_judge_does_not_mind_underconfident_outputs():
     generator = torch.Generator().manual_seed(0)
     logits = 2 * torch.randn(3000, 3, generator=generator)
     problem = Problem(logits.softmax(1).multinomial(1, generator=generator)[:, 0], 3)
     judge = Judge(regression_job(problem=problem, scoring=problem, fold=torch.arange(3000) % 3))
-    sharp, timid, noisy = (
+    sharp, weak, noisy = (
         judge(z[judge.rows])[-1].item()
         for z in (logits, logits / 4, logits + torch.randn(3000, 3, generator=generator))
     )
-    assert timid == pytest.approx(sharp, rel=0.01)
-    assert noisy > 1.1 * timid
+    assert weak == pytest.approx(sharp, rel=0.01)
+    assert noisy > 1.1 * weak
 
 
-def test_timid_values_are_stretched_but_bold_ones_are_left():
+def test_shrunken_values_are_stretched_but_wide_ones_are_left():
     y = np.random.default_rng(0).normal(size=(5000, 2))
-    reader, outputs = (
-        ValueReader(y, np.ones(5000), np.array([10.0, 0.0]), np.array([2.0, 1.0])),
-        y * [0.8, 1.2],
-    )
-    values = reader(outputs, np.arange(5000))(outputs).values
+    outputs = y * [0.8, 1.2]
+    values = ValueReadout((10.0, 0.0), (2.0, 1.0)).recalibrated(outputs, y, np.ones(5000))(outputs).values
     np.testing.assert_allclose(values, np.c_[10 + 2 * y[:, 0], 1.2 * y[:, 1]], atol=0.01)
 
 
@@ -111,7 +111,7 @@ def test_calibration_recovers_the_law_of_the_labels(floor):
     truth = (1 - floor) * softmax(logits, axis=1) + floor / 3
     y = (rng.random((20_000, 1)) > truth.cumsum(1)).sum(1)
     calibration = Calibration.fit(logits / 4, y, np.ones(len(y)))
-    assert calibration.sharpness == pytest.approx(4, rel=0.1)
+    assert calibration.inverse_temperature == pytest.approx(4, rel=0.1)
     assert np.abs(calibration(logits / 4) - truth).mean() < 0.01
     assert np.abs(softmax(logits / 4, axis=1) - truth).mean() > 0.03
 

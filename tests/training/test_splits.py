@@ -1,32 +1,44 @@
 import numpy as np
 import pandas as pd
 import pytest
-from toy import QUICK
+from toy import QUICK, features_of, featurizer_of
 
-from elliptic_loss import EllipticClassifier, EllipticRegressor
-from elliptic_loss.data.splits import copies_in, deal, joined
+from elliptic_loss import EllipticRegressor
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.frames import as_frame
+from elliptic_loss.data.split import copies_in, deal, joined
+from elliptic_loss.data.targets import read_target
 from elliptic_loss.errors import InputError
-from elliptic_loss.features.encoding import Encoder
+from elliptic_loss.features.base import Workspace
+from elliptic_loss.model.fitting import train
+from elliptic_loss.model.training_data import TrainingData
+from elliptic_loss.settings import Settings
 
 RNG = np.random.default_rng(0)
 X, UNITS = RNG.normal(size=(120, 3)), RNG.integers(12, size=120)
 
 
-def folds_per(keys, model):
-    return pd.Series(model._held_out.fold).groupby(keys).nunique()
+def fit_of(x, y, groups=None, units=None, **settings):
+    keys = (None if given is None else pd.DataFrame(given) for given in (groups, units))
+    dataset, settings = Dataset(as_frame(x), read_target(pd.Series(y)), *keys), Settings(**QUICK | settings)
+    return train(TrainingData(dataset, Workspace(settings)), settings)
+
+
+def folds_per(keys, fit):
+    return pd.Series(fit.fold).groupby(keys).nunique()
 
 
 def test_units_and_copies_stay_within_one_fold():
-    assert folds_per(UNITS, EllipticRegressor(**QUICK).fit(X, X[:, 0], split_by=UNITS)).max() == 1
-    assert folds_per(UNITS, EllipticRegressor(**QUICK).fit(X, X[:, 0], groups=UNITS)).max() == 3
+    assert folds_per(UNITS, fit_of(X, X[:, 0], units=UNITS)).max() == 1
+    assert folds_per(UNITS, fit_of(X, X[:, 0], groups=UNITS)).max() == 3
     copies = np.tile(np.arange(20), 8)
-    assert folds_per(copies, EllipticRegressor(**QUICK).fit(X[copies], X[copies, 0])).max() == 1
+    assert folds_per(copies, fit_of(X[copies], X[copies, 0])).max() == 1
 
 
 def test_copies_of_noise_do_not_look_learnable():
     copies, y = np.tile(np.arange(120), 3), np.random.default_rng(1).integers(2, size=120)
-    model = EllipticClassifier(method="erm", epochs=60, random_state=0).fit(X[copies], y[copies])
-    assert (model._held_out.answers.chosen == y[copies]).mean() < 0.65
+    assert fit_of(X[copies], y[copies], method="erm", epochs=60, folds=5).errors.losses.mean() > 0.35
 
 
 def test_rows_that_repeat_by_chance_are_not_copies():
@@ -42,20 +54,20 @@ def test_a_rare_class_is_spread_over_the_folds():
 def test_one_unit_and_one_row_groups_are_refused():
     with pytest.raises(InputError, match="one unit"):
         EllipticRegressor().fit(X, X[:, 0], split_by=np.zeros(120))
-    with pytest.raises(InputError, match="--split-by"):
+    with pytest.raises(InputError, match="split_by="):
         EllipticRegressor().fit(X, X[:, 0], groups=np.arange(120))
 
 
 def test_an_outlier_neither_squashes_its_column_nor_dominates():
     table = pd.DataFrame({"hours": np.r_[X[:, 0], 1e9]})
-    features = Encoder.fit(table).transform(table)[:, 0]
+    features = features_of(table)[:, 0]
     assert features[:-1].std() == pytest.approx(1, abs=0.15)
     assert 3 < features[-1] <= 5
 
 
 def test_many_categories_get_a_bounded_number_of_features():
     table = pd.DataFrame({"zip": [f"z{row // 3}" for row in range(30_000)]})
-    assert Encoder.fit(table).width == 512
+    assert featurizer_of(table, Hints(categorical=("zip",))).width == 512
 
 
 def test_a_common_pattern_is_spread_over_the_folds_but_oversampled_rows_are_not():

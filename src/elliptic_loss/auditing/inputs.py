@@ -7,16 +7,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.auditing.predictions import PROBA, PredictionColumns, Predictions
+from elliptic_loss.auditing.predictions import PROBA, PredictionColumns
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.names import ColumnFinder, listed
-from elliptic_loss.data.splits import check_groups
-from elliptic_loss.data.targets import Task, read_keys, read_target
-from elliptic_loss.errors import InputError
+from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.keys import check_groups, key_columns
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.data.targets import read_target, refuse_constant
+from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.schema import Schema
 from elliptic_loss.metrics.outcome import Outcome
 
-Model = Callable[[pd.DataFrame], Any]
+Predict = Callable[[pd.DataFrame], Any]
 _FEWEST_ROWS = 20
 
 
@@ -24,7 +26,7 @@ _FEWEST_ROWS = 20
 class CalledModel:
     """A model that takes the `inputs` columns. Its outputs are read as prediction columns would be."""
 
-    model: Model
+    model: Predict
     inputs: list[str]
     labels: list  # of the columns of its probabilities
 
@@ -45,6 +47,8 @@ class CalledModel:
 
 @dataclass(frozen=True)
 class AuditInputs:
+    """What an audit's table holds: the model's outcome, and how its columns are read."""
+
     outcome: Outcome
     columns: PredictionColumns
     schema: Schema
@@ -58,13 +62,15 @@ class AuditInputs:
         target: str,
         predictions: Sequence[str],
         groups: Sequence[str],
-        model: Model | None,
+        model: Predict | None,
         hints: Hints,
-        task: Task | None,
+        task: str,
         positive: Sequence[str],
     ) -> Self:
         if bool(predictions) == (model is not None):
-            raise InputError("Give either the prediction columns (--prediction) or a model to call.")
+            raise InputError(
+                f"Give either the prediction columns ({setting('predictions')}) or a model to call."
+            )
         if len(frame) < _FEWEST_ROWS:
             raise InputError(f"An audit needs at least {_FEWEST_ROWS} rows, but the table has {len(frame)}.")
         find = ColumnFinder(frame)
@@ -89,27 +95,33 @@ class AuditInputs:
             answers = called(frame)
             names = list(answers.columns)
 
-        if task is None and any(name.startswith(PROBA) for name in names):
+        if task == "auto" and any(name.startswith(PROBA) for name in names):
             task = "classification"
         truth = read_target(frame[target], hints, task, positive, frame)
+        refuse_constant(truth)
         columns = PredictionColumns.infer(answers, names, truth.reading, hints, bool(positive))
-        chosen, proba = columns.read(answers)
-        told = task or target in map(find, hints.numeric)
-        if not (told or columns.classes or (truth.values % 1).any()) and np.isin(chosen, truth.values).all():
+        predicted = columns.read(answers)
+        told = task != "auto" or target in map(find, hints.numeric)
+        if (
+            not (told or columns.classes or (truth.values % 1).any())
+            and np.isin(predicted.values, truth.values).all()
+        ):
             raise InputError(
                 f"{target!r} and its predictions are the same whole numbers, which may be labels or "
-                "quantities. Give --task classification or --task regression."
+                f"quantities. Give {setting('task', 'classification')} or {setting('task', 'regression')}."
             )
-        outcome = Outcome(truth.values, chosen, proba, tuple(columns.classes) or None, _groups(frame, groups))
+        dataset = Dataset(frame, truth, key_columns(frame, groups))
+        check_groups(dataset.groups)
+        outcome = dataset.outcome(predicted, tuple(columns.classes))
         if not np.isfinite(outcome.losses.sum()):
             raise InputError(f"The errors of {listed(names)} are too large to square. Rescale the target.")
 
         roles = dict.fromkeys(groups, "group") | roles
         schema = Schema.infer(frame, replace(hints, drop=(*hints.drop, *roles)))
-        kinds = [(column.name, roles.get(column.name, column.kind)) for column in schema.columns]
+        kinds = [(name, roles.get(name, kind)) for name, kind in schema.kinds.items()]
         return cls(outcome, columns, schema, kinds, called)
 
-    def predictions_of(self, new: pd.DataFrame) -> Predictions | None:
+    def predictions_of(self, new: pd.DataFrame) -> Prediction | None:
         """Those of new rows, which need have none."""
         if self.model is not None:
             return self.columns.read(self.model(new))
@@ -123,11 +135,3 @@ def _outputs_of_predict(frame: pd.DataFrame) -> list[str]:
         {"distance", "outside"} if "expected_loss" in frame else set()
     )
     return [name for name in frame.columns if name in written or name.startswith(PROBA)]
-
-
-def _groups(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray | None:
-    if not names:
-        return None
-    keys = read_keys(frame, names)
-    check_groups(pd.factorize(keys)[0])
-    return keys

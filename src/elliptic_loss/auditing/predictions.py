@@ -3,18 +3,18 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.names import find_column, listed
-from elliptic_loss.cells.numbers import Numbers, table_mark
+from elliptic_loss.cells.numbers import Numbers, read_numbers, table_mark
 from elliptic_loss.cells.text import ColumnText, canonical, place
+from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.data.targets import TargetReading
-from elliptic_loss.errors import InputError
-from elliptic_loss.features.columns import Column
+from elliptic_loss.errors import InputError, setting
 from elliptic_loss.limits import MAX_CLASSES
 
 PROBA = "proba_"
@@ -22,14 +22,9 @@ _NO_AND_YES = [("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("nega
 _ROUNDING = 0.005  # of each probability, as when it is saved with two decimals
 
 
-class Predictions(NamedTuple):
-    chosen: np.ndarray  # class indices, or (N, 1) values
-    proba: np.ndarray | None
-
-
 @dataclass
 class PredictionColumns:
-    """`classes` are the target's, then any that only the model knows."""
+    """The reading of a model's columns. `classes` are the target's, then any that only the model knows."""
 
     target: TargetReading
     hints: Hints
@@ -52,7 +47,8 @@ class PredictionColumns:
             if len(names) > 1:
                 raise InputError(
                     f"{target.name!r} is read as a quantity, which takes one prediction column, not "
-                    f"{listed(names)}. If they are class probabilities, give --task classification."
+                    f"{listed(names)}. If they are class probabilities, "
+                    f"give {setting('task', 'classification')}."
                 )
             self.answer = names[0]
             return self
@@ -89,19 +85,19 @@ class PredictionColumns:
     def names(self) -> list[str]:
         return [*([] if self.answer is None else [self.answer]), *self.proba]
 
-    def read(self, frame: pd.DataFrame) -> Predictions:
+    def read(self, frame: pd.DataFrame) -> Prediction:
         if self.answer is not None and not self.classes:
-            return Predictions(self._numbers(frame, self.answer)[:, None], None)
+            return Prediction(self._numbers(frame, self.answer)[:, None])
         proba = self._probabilities(frame) if self.proba else None
         if self.answer is None and proba is not None:
-            return Predictions(proba.argmax(axis=1), proba)
-        return Predictions(self._labels(frame[find_column(frame, self.answer)], may_add=False), proba)
+            return Prediction(proba.argmax(axis=1), proba)
+        return Prediction(self._labels(frame[find_column(frame, self.answer)], may_add=False), proba)
 
     def _class_of(self, label: str) -> int | None:
         if (key := canonical(label)) in (keys := [canonical(name) for name in self.classes]):
             return keys.index(key)
         try:
-            return int(self.target.read(pd.Series([label]))[0])
+            return int(self.target.read(pd.Series([label])).values[0])
         except InputError:
             return None
 
@@ -120,12 +116,14 @@ class PredictionColumns:
         return self._class_of(found[1]) if found else None
 
     def _check_whole_class(self, name: str, label: int) -> None:
-        merged = self.target.labels[label]
+        merged = self.target.spellings[label]
         if len(merged) > 1 and not canonical(name).endswith(canonical(self.classes[label])):
-            raise InputError(f"--positive merges {listed(merged)}, so give a probability column for each.")
+            raise InputError(
+                f"{setting('positive')} merges {listed(merged)}, so give a probability for each."
+            )
 
     def _holds_labels(self, column: pd.Series) -> bool:
-        cells = ColumnText.of(column).as_categories(self.target.column.keeps_na)
+        cells = ColumnText.of(column).as_categories(self.target.keeps_na)
         if len(cells.texts) > MAX_CLASSES:
             return False
         known = np.array([self._class_of(text) is not None for text in cells.texts.to_pylist()], dtype=bool)
@@ -140,17 +138,17 @@ class PredictionColumns:
             raise InputError(
                 f"The column {name!r} holds neither labels of {self.target.name!r} ({listed(self.classes)}) "
                 "nor the probability of one of two classes. Give labels, or a probability column for each "
-                "class; or, if the target is a quantity, --task regression."
+                f"class; or, if the target is a quantity, {setting('task', 'regression')}."
             )
         if not self.has_positive and tuple(map(canonical, self.classes)) not in _NO_AND_YES:
             raise InputError(
                 f"The column {name!r} may be the probability of {self.classes[0]!r} or of "
-                f"{self.classes[1]!r}. Say which with --positive."
+                f"{self.classes[1]!r}. Say which with {setting('positive')}."
             )
         return 1
 
     def _labels(self, column: pd.Series, may_add: bool) -> np.ndarray:
-        cells = ColumnText.of(column).as_categories(self.target.column.keeps_na)
+        cells = ColumnText.of(column).as_categories(self.target.keeps_na)
         _refuse(cells.codes < 0, column, "the prediction is missing")
         indices = []
         for position, text in enumerate(cells.texts.to_pylist()):
@@ -162,7 +160,7 @@ class PredictionColumns:
 
     def _numbers(self, frame: pd.DataFrame, name: str) -> np.ndarray:
         column = frame[find_column(frame, name)]
-        values = Column(name, "number").read(column, (), self.hints, lambda: table_mark(frame))
+        values = read_numbers(column, (), self.hints.decimal, None, lambda: table_mark(frame))
         _refuse(np.isnan(values), column, "the prediction is missing")
         return values
 

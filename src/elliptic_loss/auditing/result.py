@@ -16,12 +16,22 @@ from elliptic_loss.report.verdicts import conclude_audit
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
-    """The tables keep the index of the rows given, and count them from 1 in the column `row`.
+    """The findings of `audit`.
 
-    Attributes:
+    The tables keep the index of the rows given, and count them from 1 in the column `row`.
+
+    Args:
+        report: What the report's page is made from.
         rows: Each audited row's `loss`, `expected_loss` and `region` (1 is the worst, 0 is none).
         suspects: The rows whose target may be wrong, the likeliest first.
         new_rows: Each new row's `expected_loss` and `distance`, and whether it lies `outside` the data.
+
+    Examples:
+        >>> from elliptic_loss import audit
+        >>> rows = pd.DataFrame({"guess": range(100), "price": [row + row % 7 / 9 for row in range(100)]})
+        >>> rows.loc[41, "price"] = 900
+        >>> audit(rows, target="price", predictions="guess").suspects["row"].tolist()[0]
+        42
     """
 
     report: AuditReport
@@ -45,7 +55,17 @@ class Audit:
         return self.report.principle
 
     def summary(self) -> list[str]:
-        """The findings, a sentence each, and then the notes."""
+        """Put the findings into words.
+
+        Returns:
+            A sentence for each finding, and then the notes.
+
+        Examples:
+            >>> from elliptic_loss import audit
+            >>> rows = pd.DataFrame({"guess": range(100), "price": [row + 0.5 for row in range(100)]})
+            >>> audit(rows, target="price", predictions="guess").summary()[0].partition(":")[0]
+            'The model did better than a constant prediction'
+        """
         return [*conclude_audit(self.report).sentences, *self.report.notes]
 
     def __repr__(self) -> str:
@@ -66,7 +86,18 @@ class Audit:
         }
 
     def save(self, folder: str | Path) -> None:
-        """Write report.html, audit.json, suspects.csv and, if there are new rows, new_rows.csv."""
+        """Write report.html, audit.json, suspects.csv and, if there are new rows, new_rows.csv.
+
+        Args:
+            folder: Where to write them. It is made if it does not exist.
+
+        Examples:
+            >>> import tempfile
+            >>> from elliptic_loss import audit
+            >>> rows = pd.DataFrame({"guess": range(30), "price": [row + 0.5 for row in range(30)]})
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     audit(rows, target="price", predictions="guess").save(folder)
+        """
         from elliptic_loss.report.pages import write_audit_report  # matplotlib is slow to load
 
         folder = Path(folder)

@@ -12,13 +12,12 @@ from sklearn.utils.class_weight import compute_sample_weight
 from elliptic_loss.bench.datasets import DATASETS, SplitTable
 from elliptic_loss.bench.peers import PEERS, make_peer, plain_inputs
 from elliptic_loss.bench.protocol import Figures, Protocol, method_of
-from elliptic_loss.data.splits import codes_of
+from elliptic_loss.estimators.classifier import EllipticClassifier
+from elliptic_loss.estimators.regressor import EllipticRegressor
+from elliptic_loss.estimators.table import TableEstimator
 from elliptic_loss.io.images.sets import TEST
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.metrics.scores import score
-from elliptic_loss.models.classifier import EllipticClassifier
-from elliptic_loss.models.regressor import EllipticRegressor
-from elliptic_loss.models.table import TableModel
 from elliptic_loss.training.recipe import table_folds, table_recipe
 
 
@@ -34,7 +33,7 @@ def run(protocol: Protocol, folder: Path, task: str, method: str, seed: int) -> 
             return {"remark": "takes no weights"}
         model, x, extra = make_peer(method, data.classification, seed), plain_inputs(data.x, train), {}
         if worst and method != "constant":
-            cells = codes_of("cells", np.c_[data.y[train], groups], int(train.sum()))
+            cells = pd.MultiIndex.from_arrays([data.y[train], groups]).factorize()[0]
             extra = {"sample_weight": compute_sample_weight("balanced", cells)}
     else:
         model, x, extra = _ours(protocol, data, method, seed), data.x, {"groups": groups}
@@ -55,7 +54,7 @@ def run(protocol: Protocol, folder: Path, task: str, method: str, seed: int) -> 
     return figures
 
 
-def _ours(protocol: Protocol, data: SplitTable, name: str, seed: int) -> TableModel:
+def _ours(protocol: Protocol, data: SplitTable, name: str, seed: int) -> TableEstimator:
     name = "balanced" if name == "erm" and data.objective == "worst" else name
     options = {"method": method_of(protocol, name), "objective": data.objective, **protocol.get("model", {})}
     if share := protocol.get("variants", {}).get(name, {}).get("share_of_steps"):
@@ -66,15 +65,15 @@ def _ours(protocol: Protocol, data: SplitTable, name: str, seed: int) -> TableMo
     return (EllipticClassifier if data.classification else EllipticRegressor)(random_state=seed, **options)
 
 
-def _anticipation(model: TableModel, x: pd.DataFrame, outcome: Outcome) -> Figures:
+def _anticipation(model: TableEstimator, x: pd.DataFrame, outcome: Outcome) -> Figures:
     """How well the expected loss ranks true losses, beside 1 − max probability or the members' variance."""
-    answers, outputs = model._answer(x)
-    forecast = model._predictor.anticipate(outputs, answers)
-    rival = outputs.variance if answers.chosen is None else 1 - answers.values.max(1)
+    prediction = model.fitted_model_.predict(x)
+    expected = np.asarray(prediction.expected_loss)
+    rival = prediction.variance if prediction.proba is None else 1 - prediction.proba.max(1)
     return {
-        "ρ expected": float(spearmanr(forecast.loss, outcome.losses).statistic),
+        "ρ expected": float(spearmanr(expected, outcome.losses).statistic),
         "ρ rival": float(spearmanr(rival, outcome.losses).statistic),
-        "expected / true": float(forecast.loss.mean() / outcome.losses.mean()),
+        "expected / true": float(expected.mean() / outcome.losses.mean()),
     }
 
 

@@ -18,7 +18,9 @@ from elliptic_loss.errors import check_count
 
 
 @dataclass(frozen=True)
-class Method:
+class MoonsMethod:
+    """How many rows a method trains on, and along which bridges."""
+
     rows: int
     pairing: str | None = None
     sigma: float = 0.0
@@ -27,9 +29,9 @@ class Method:
 
 # The rows, the times per bridge and the hidden units are the paper's, and σ is from its authors' later work.
 METHODS = {
-    "erm": Method(rows=10_000),
-    "mixup": Method(rows=10_000, pairing="uniform"),
-    "elliptic": Method(rows=1_000, pairing="distance", sigma=0.05, times=10),
+    "erm": MoonsMethod(rows=10_000),
+    "mixup": MoonsMethod(rows=10_000, pairing="uniform"),
+    "elliptic": MoonsMethod(rows=1_000, pairing="distance", sigma=0.05, times=10),
 }
 HIDDEN = 4
 # The paper gives no recipe. This one is the same for all methods.
@@ -55,7 +57,7 @@ class Networks(nn.Module):
         return cross_entropy(self(x).flatten(0, 1), y.flatten(0, 1)).view(x.shape[:2])
 
 
-def train(method: Method, x: Tensor, y: Tensor) -> Networks:
+def train(method: MoonsMethod, x: Tensor, y: Tensor) -> Networks:
     """Train a network on each member's first `method.rows` rows, from the same weights for all methods."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)

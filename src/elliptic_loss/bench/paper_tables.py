@@ -14,10 +14,11 @@ from elliptic_loss.methods.base import Hyperparameters, Method, Problem
 from elliptic_loss.methods.c_mixup import CMixup
 from elliptic_loss.methods.catalogue import METHODS
 from elliptic_loss.metrics.scores import score
+from elliptic_loss.networks.devices import borrowed_generators, seed_generators
 from elliptic_loss.networks.members import Members, Mix
 from elliptic_loss.report.wording import settings_text
-from elliptic_loss.training.devices import borrowed_generators, seed_generators
-from elliptic_loss.training.job import Job, TableInputs
+from elliptic_loss.training.inputs import TableInputs
+from elliptic_loss.training.job import Job
 from elliptic_loss.training.loop import Trainer, member_outputs
 from elliptic_loss.training.recipe import Recipe
 
@@ -92,6 +93,7 @@ def run(protocol: Protocol, folder: Path, task: str, name: str, seeds: list[int]
         problem,
         torch.empty(0),
         method,
+        grid,
         lambda m: PaperMLP(x.shape[1], m),
         recipe,
         seed=0,

@@ -17,8 +17,8 @@ from elliptic_loss.bench.protocol import Figures
 from elliptic_loss.bridge.criterion import EllipticLoss
 from elliptic_loss.bridge.transform import BrownianBridge
 from elliptic_loss.errors import require
+from elliptic_loss.estimators.classifier import EllipticClassifier
 from elliptic_loss.landscape.landscape import LossLandscape
-from elliptic_loss.models.classifier import EllipticClassifier
 
 
 def _ratio(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> Figures:

@@ -16,7 +16,7 @@ def check_values(holds: Tensor, message: str) -> None:
         if not holds.all():
             raise InputError(message)
     elif holds.is_cpu or holds.is_cuda:
-        torch._assert_async(holds.all(), message)
+        torch._assert_async(holds.all(), message)  # noqa: SLF001 - torch has no public one
 
 
 def per_row(name: str, values: Tensor | None, x: Tensor) -> Tensor:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from elliptic_loss.cells.hints import DATE_ORDERS
+from elliptic_loss.cells.hints import DATE_ORDERS, DateOrder
 from elliptic_loss.cells.text import VALUE_GAPS, ColumnText, matches
+from elliptic_loss.errors import setting
 
 DATE = np.dtype("datetime64[us]")
 _TIME = r"((?:T|,?\s+)\d{1,2}:\d\d.*)?"
@@ -47,7 +48,7 @@ def _year_first(text: str, order: str) -> str:
     return f"{year}-{month:0>2}-{day:0>2} {time.lstrip('T, ')}".strip()
 
 
-def _settle_order(cells: ColumnText, fitted: str | None) -> list[str]:
+def _settle_order(cells: ColumnText, fitted: DateOrder | None) -> list[DateOrder]:
     """The orders that suit the texts best, all of which read them alike."""
     texts = cells.texts.to_pylist()
     days = {
@@ -56,20 +57,22 @@ def _settle_order(cells: ColumnText, fitted: str | None) -> list[str]:
     }
     failures = {order: int(np.isnat(parsed).sum()) for order, parsed in days.items()}
     best = [order for order in DATE_ORDERS if failures[order] == min(failures.values())]
-    if fitted in best:
+    if fitted and fitted in best:
         return [fitted]
     # Other rows may put the training order in doubt, but never change what it makes of a row.
     torn = np.zeros(len(texts), dtype=bool)
     for rival in best[1:] + ([fitted] if fitted else []):
         torn |= ~np.isnat(days[rival]) & (days[rival] != days[best[0]])
     if torn.any():
-        raise cells.error(torn, "can be read as more than one date. Give --date-order dmy, mdy or ymd.")
+        raise cells.error(
+            torn, f"can be read as more than one date. Give {setting('date_order')} dmy, mdy or ymd."
+        )
     return best
 
 
 def read_dates(
-    column: pd.Series, missing: tuple[str, ...], order: str | None, fitted: str | None = None
-) -> tuple[np.ndarray, str | None]:
+    column: pd.Series, missing: tuple[str, ...], order: DateOrder | None, fitted: DateOrder | None = None
+) -> tuple[np.ndarray, DateOrder | None]:
     """One moment per row, in naive UTC, and the order of day, month and year if that is known."""
     if column.dtype.kind == "M" and not missing:
         return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy(DATE), None
@@ -89,6 +92,7 @@ def read_dates(
     if np.isnat(moments).any():
         raise cells.error(
             np.isnat(moments),
-            "is not a date, in a column of dates. Mend it, or see --date-order, --missing and --categorical.",
+            f"is not a date, in a column of dates. Mend it, or see {setting('date_order')}, "
+            f"{setting('missing')} and {setting('categorical')}.",
         )
     return cells.spread(moments, np.datetime64("NaT", "us")), orders[0] if len(orders) == 1 else None

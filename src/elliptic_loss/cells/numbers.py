@@ -9,8 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from elliptic_loss.cells.hints import DecimalMark
 from elliptic_loss.cells.text import THREE_DECIMALS, VALUE_GAPS, ColumnText, canonical, matches, place
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, either, setting
+from elliptic_loss.stored import Record
 
 _TIDYING = (
     (r"^'|^\p{Sc}\s*|[\s\pZ]*[\p{Sc}%]$", ""),
@@ -23,14 +25,13 @@ _SPACES = r"\pZ'’"
 _TOO_MANY_FOR_CHANCE = 10
 
 # Gives the decimal mark of the other columns; called only when needed, as it parses them all.
-TableMark = Callable[[], str | None]
+TableMark = Callable[[], DecimalMark | None]
 
 
-@dataclass(frozen=True)
-class Notation:
+class Notation(Record):
     """How a column wrote its numbers: `marks` are those seen in it, whether decimal or grouping."""
 
-    decimal: str = "."
+    decimal: DecimalMark = "."
     marks: str = ""
     percent: bool = False
 
@@ -89,16 +90,13 @@ class Numbers:
             return False
         return bool(2 * counts[valid].sum() >= counts.sum() or valid.sum() > max(2, (~valid).sum()))
 
-    def shown_mark(self) -> str | None:
+    def shown_mark(self) -> DecimalMark | None:
         """The decimal mark under which more of the texts are numbers."""
         lead = int(np.isnan(self.comma).sum() - np.isnan(self.point).sum())
         return None if lead == 0 else "." if lead > 0 else ","
 
     def read(
-        self,
-        decimal: str | None,
-        fitted: Notation | None,
-        table_mark: TableMark,
+        self, decimal: DecimalMark | None, fitted: Notation | None, table_mark: TableMark
     ) -> tuple[np.ndarray, Notation]:
         """One number per row, NaN for gaps and text, and the notation that they were in."""
         cells, valid = self.cells, self.valid
@@ -106,7 +104,8 @@ class Numbers:
         values = self.point if decimal == "." else self.comma
         if (other := valid & np.isnan(values)).any():
             raise cells.error(
-                other, f"is no number with {decimal!r} as the decimal mark. Mend it, or see --decimal."
+                other,
+                f"is no number with {decimal!r} as the decimal mark. Mend it, or see {setting('decimal')}.",
             )
         percent = pc.ends_with(cells.texts, "%").to_numpy(zero_copy_only=False) & valid
         in_percent = bool(percent.any()) if fitted is None else fitted.percent
@@ -117,7 +116,7 @@ class Numbers:
         rows = cells.spread(values / 100 if in_percent else values, np.nan)
         return finite(rows, cells.name, cells.index), Notation(decimal, marks, in_percent)
 
-    def _settle_mark(self, fitted: Notation | None, table_mark: TableMark) -> str:
+    def _settle_mark(self, fitted: Notation | None, table_mark: TableMark) -> DecimalMark:
         torn = (self.point != self.comma) & ~np.isnan(self.point) & ~np.isnan(self.comma)
         if not torn.any():
             return self.shown_mark() or "."
@@ -133,7 +132,9 @@ class Numbers:
             # Always three decimals, but none at all below 1000, would be the look of grouped thousands.
             return "."
         raise self.cells.error(
-            torn, f"may have {written!r} as its decimal mark or between thousands. Give --decimal '.' or ','."
+            torn,
+            f"may have {written!r} as its decimal mark or between thousands. "
+            f"Give {setting('decimal')} '.' or ','.",
         )
 
     def refuse_strays(self, advice: str) -> None:
@@ -141,12 +142,34 @@ class Numbers:
             raise self.cells.error(~self.valid, f"is not a number, in a column of numbers. {advice}")
 
 
+def missing_setting(column: object, mark: object) -> str:
+    """The setting that reads `mark` as a gap in `column`, in the caller's terms."""
+    return either(f"missing={{{column!r}: {str(mark)!r}}}", f"--missing '{column}={mark}'")
+
+
+def read_numbers(
+    column: pd.Series,
+    missing: tuple[str, ...] = (),
+    decimal: DecimalMark | None = None,
+    fitted: Notation | None = None,
+    table_mark: TableMark = lambda: None,
+    text_is_missing: bool = False,
+) -> np.ndarray:
+    """Read a column that is known to hold numbers, typed or as text, with NaN for its gaps."""
+    if (values := typed_numbers(column, missing)) is not None:
+        return values
+    numbers = Numbers.of(ColumnText.of(column, missing))
+    if not text_is_missing:
+        numbers.refuse_strays(f"Mend it, or name it as a gap with {setting('missing')}.")
+    return numbers.read(decimal, fitted, table_mark)[0]
+
+
 def finite(values: np.ndarray, name: object, index: pd.Index) -> np.ndarray:
     if (infinite := np.isinf(values)).any():
         row = int(infinite.argmax())
         raise InputError(
             f"Column {str(name)!r}, {place(index, row)}: the value is infinity. Replace it, "
-            f"or read it as missing with --missing '{name}={values[row]}'."
+            f"or read it as missing with {missing_setting(name, values[row])}."
         )
     return values
 
@@ -170,7 +193,7 @@ def typed_numbers(column: pd.Series, missing: tuple[str, ...] = ()) -> np.ndarra
     return finite(values, column.name, column.index)
 
 
-def table_mark(frame: pd.DataFrame | None) -> str | None:
+def table_mark(frame: pd.DataFrame | None) -> DecimalMark | None:
     """The decimal mark that a table's columns of numbers show, if they agree."""
     if frame is None:
         return None

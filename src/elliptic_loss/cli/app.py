@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
@@ -10,15 +10,16 @@ from elliptic_loss.cli.expanding import expanding
 from elliptic_loss.cli.flags import (
     ColumnFlags,
     Data,
+    ExperimentFlags,
     FileFlags,
     ImageColumn,
     Out,
     Overwrite,
+    Positive,
     Seed,
-    StudyFlags,
-    TrainingFlags,
+    given,
 )
-from elliptic_loss.errors import InputError, MissingExtraError, TrainingError
+from elliptic_loss.errors import InputError, MissingExtraError, TrainingError, shell_terms
 
 app = Typer(
     help="Train models that stay right on noisy labels, rare groups and shifted data.",
@@ -42,8 +43,7 @@ def demo(seed: Seed = 0) -> None:
 @expanding
 def fit(
     out: Out,
-    study: StudyFlags,
-    training: TrainingFlags,
+    flags: ExperimentFlags,
     method: Annotated[
         str, Option(metavar="NAME", help="elliptic, elliptic-iw, erm or another baseline.")
     ] = "elliptic",
@@ -58,19 +58,11 @@ def fit(
     from elliptic_loss.cli import display
     from elliptic_loss.workflows.fit import fit
 
-    options = training.options() | {"method": method, "random_state": seed}
+    settings = flags.settings(method=method, random_state=seed)
     with display.Terminal() as terminal:
-        fitted = fit(
-            study.request(),
-            options,
-            out,
-            overwrite=overwrite,
-            resume=resume,
-            checkpoint_seconds=checkpoint_every,
-            observer=terminal,
-        )
-    if fitted is not None:
-        display.show_fit(fitted)
+        report = fit(flags.data_files(), settings, out, terminal, overwrite, resume, checkpoint_every)
+    if report is not None:
+        display.show_fit(report)
         display.say(f"Wrote model.elliptic, metrics.json and report.html in {out}")
 
 
@@ -99,7 +91,7 @@ def predict(
         out,
         keep=keep or (),
         layout=files.layout(),
-        hints=files.hints(),
+        notation=files.notation(),
         image_column=image_column,
         overwrite=overwrite,
     )
@@ -113,8 +105,7 @@ def predict(
 @expanding
 def compare(
     out: Out,
-    study: StudyFlags,
-    training: TrainingFlags,
+    flags: ExperimentFlags,
     methods: Annotated[
         str | None, Option(metavar="A,B,C", help="All of them by default.", show_default=False)
     ] = None,
@@ -130,18 +121,9 @@ def compare(
     from elliptic_loss.workflows.compare import ALL_METHODS, compare
 
     names = ALL_METHODS if methods is None else [name.strip().lower() for name in methods.split(",")]
-    options = training.options() | {"random_state": seed}
+    settings = flags.settings(random_state=seed)
     with display.Terminal() as terminal:
-        done = compare(
-            study.request(),
-            options,
-            out,
-            methods=names,
-            seeds=seeds,
-            metric=metric,
-            overwrite=overwrite,
-            observer=terminal,
-        )
+        done = compare(flags.data_files(), settings, out, terminal, names, seeds, metric, overwrite)
     display.show_comparison(done)
     display.say(f"Wrote compare.json and report.html in {out}")
     if all(row.rank is None for row in done.rows):
@@ -157,6 +139,7 @@ def audit(
     out: Out,
     columns: ColumnFlags,
     files: FileFlags,
+    positive: Positive = None,
     new: Annotated[Path | None, Option(metavar="DATA", help="Rows without targets, to forecast.")] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -170,14 +153,12 @@ def audit(
         target=target,
         predictions=prediction,
         out=out,
-        groups=columns.group or (),
         new=new,
         layout=files.layout(),
-        hints=files.hints(columns),
-        task=cast(Any, columns.task),
-        positive=columns.positive or (),
-        seed=seed,
         overwrite=overwrite,
+        positive=positive,
+        random_state=seed,
+        **given(columns) | files.notation(),
     )
     display.say(*result.summary(), f"Wrote audit.json, report.html and the tables of rows in {out}")
 
@@ -220,6 +201,7 @@ def bench(
 
 def main() -> None:
     try:
-        app(prog_name="elliptic")
+        with shell_terms():
+            app(prog_name="elliptic")
     except (InputError, TrainingError, MissingExtraError, OSError, MemoryError) as error:
         sys.exit(f"Error: {' '.join(str(error).split()) or 'There is not enough memory.'}")

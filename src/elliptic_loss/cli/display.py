@@ -10,14 +10,14 @@ from rich.table import Table
 
 from elliptic_loss.cells.names import listed
 from elliptic_loss.metrics.intervals import Difference
+from elliptic_loss.report.contents import FitReport
 from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.report.wording import Scale, number, percent, settings_text, shortened
 
 if TYPE_CHECKING:
     from elliptic_loss.bench.running import Benched
     from elliptic_loss.workflows.compare import Compared
-    from elliptic_loss.workflows.fit import Fitted
-    from elliptic_loss.workflows.study import Study
+    from elliptic_loss.workflows.experiment import Experiment
 
 _MOST_CELLS = 12
 
@@ -59,18 +59,18 @@ class Terminal:
             self._bar.stop()
         say(*(f"Note: {note}" for note in self._notes[self._said :]))
 
-    def read(self, study: "Study") -> None:
-        target = study.target
+    def read(self, experiment: "Experiment") -> None:
+        target = experiment.train.target.reading
         classes = f" of {listed(target.classes, 10)}" if target.classes else ""
-        say(f"Target {target.name!r}: {target.task}{classes}, from {len(study.train.y):,} rows.")
+        say(f"Target {target.name!r}: {target.task}{classes}, from {len(experiment.train):,} rows.")
         kinds: dict[str, list[str]] = {}
-        for name, kind in study.columns:
+        for name, kind in experiment.columns:
             kinds.setdefault(f"{kind} (dropped)" if kind in ("id", "text", "constant") else kind, []).append(
                 name
             )
         say(*(f"  {kind}: {listed(names, 40)}" for kind, names in kinds.items()))
-        self._notes, self._said = study.notes, len(study.notes)
-        say(*(f"Note: {note}" for note in study.notes))
+        self._notes, self._said = experiment.notes, len(experiment.notes)
+        say(*(f"Note: {note}" for note in experiment.notes))
 
     def task(self, name: str) -> Callable[[float], None]:
         self._bar.start()
@@ -80,8 +80,8 @@ class Terminal:
         return lambda share: self._bar.update(task, completed=share, visible=share < 1)
 
 
-def show_fit(fitted: "Fitted") -> None:
-    report, scores = fitted.report, list(fitted.scores.values())
+def show_fit(report: FitReport) -> None:
+    scores = list(report.scores.values())
     average, worst = Scale.of("average", report.model), Scale.of("worst", report.model)
     chosen = " + ".join(
         settings_text(candidate.settings) for candidate in report.candidates if candidate.weight
@@ -102,7 +102,7 @@ def show_fit(fitted: "Fitted") -> None:
     if scores[0].auroc is not None:
         rows.append(["AUROC", *(number(s.auroc) for s in scores)])
         rows.append(["average precision", *(number(s.average_precision) for s in scores)])
-    show_table(["", *fitted.scores], rows)
+    show_table(["", *report.scores], rows)
     say(verdict(report))
 
 

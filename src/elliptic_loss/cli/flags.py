@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from elliptic_loss.errors import InputError
 
 if TYPE_CHECKING:
-    from elliptic_loss.cells.hints import Hints
     from elliptic_loss.io.tables.layout import Layout
-    from elliptic_loss.workflows.study import Request
+    from elliptic_loss.settings import Settings
+    from elliptic_loss.workflows.opening import DataFiles
 
 
 def _flag(panel: str) -> Callable[..., Any]:
@@ -29,10 +29,12 @@ Data = Annotated[
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.", show_default=False)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
 Seed = Annotated[int, Option(min=0, max=2**31, help="The same seed gives the same result.")]
+Positive = Annotated[list[str] | None, _column("One class; the rest are the other.", metavar="LABEL")]
 ImageColumn = Annotated[str | None, _image("The column of image paths.", metavar="COL")]
 
 
-def _given(flags: Any) -> dict[str, Any]:
+def given(flags: Any) -> dict[str, Any]:
+    """Return the flags of one set that were given, under the names of their settings."""
     return {name: value for name, value in vars(flags).items() if value is not None}
 
 
@@ -53,29 +55,25 @@ class FileFlags:
         names = None if self.names is None else tuple(name.strip() for name in self.names.split(","))
         return Layout(self.separator, self.header, names, self.encoding, self.sheet)
 
-    def hints(self, columns: "ColumnFlags | None" = None) -> "Hints":
-        from elliptic_loss.cells.hints import Hints
-
-        if wrong := [text for text in self.missing or () if "=" not in text]:
-            raise InputError(f"--missing takes COL=VALUE, but was given {wrong[0]!r}.")
-        missing = tuple(text.partition("=")[::2] for text in self.missing or ())
-        columns = columns or ColumnFlags()
-        categorical, numeric, drop = (
-            tuple(n or ()) for n in (columns.categorical, columns.numeric, columns.drop)
-        )
-        return Hints(categorical, numeric, drop, missing, self.decimal, self.date_order)
+    def notation(self) -> dict[str, Any]:
+        """Return the settings that say how the file writes gaps, numbers and dates."""
+        missing: dict[str, list[str]] = {}
+        for column, equals, mark in (text.partition("=") for text in self.missing or ()):
+            if not equals:
+                raise InputError(f"--missing takes COL=VALUE, but was given {column!r}.")
+            missing.setdefault(column, []).append(mark)
+        return {"missing": missing or None, "decimal": self.decimal, "date_order": self.date_order}
 
 
 @dataclass
 class ColumnFlags:
-    group: Annotated[list[str] | None, _column("Subpopulations to score apart.", metavar="COL")] = None
+    groups: Annotated[
+        list[str] | None, _column("Subpopulations to score apart.", "--group", metavar="COL")
+    ] = None
     drop: Annotated[list[str] | None, _column("Leave a column out.", metavar="COL")] = None
     categorical: Annotated[list[str] | None, _column("Read a column as categories.", metavar="COL")] = None
     numeric: Annotated[list[str] | None, _column("Read a column as numbers.", metavar="COL")] = None
     task: Annotated[str | None, _column("classification or regression; inferred by default.")] = None
-    positive: Annotated[list[str] | None, _column("One class; the rest are the other.", metavar="LABEL")] = (
-        None
-    )
 
 
 @dataclass
@@ -102,9 +100,6 @@ class TrainingFlags:
     folds: Annotated[int | None, _train("How many folds.")] = None
     device: Annotated[str | None, _train("auto (default), cpu, cuda or cuda:N.")] = None
 
-    def options(self) -> dict[str, Any]:
-        return _given(self)
-
 
 @dataclass
 class ImageFlags:
@@ -118,34 +113,28 @@ class ImageFlags:
     batch_size: Annotated[int | None, _image("Images per step, over all ranks.")] = None
     accumulate: Annotated[int | None, _image("Split each step into this many passes.")] = None
 
-    def options(self) -> dict[str, Any]:
-        return _given(self)
-
 
 @dataclass
-class StudyFlags:
+class ExperimentFlags:
     data: Data
     columns: ColumnFlags
+    training: TrainingFlags
     images: ImageFlags
     files: FileFlags
     target: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None
     test: Annotated[Path | None, Option(metavar="DATA", help="Rows to score on.")] = None
     split_by: Annotated[list[str] | None, _column("Units that stay in one fold.", metavar="COL")] = None
+    positive: Positive = None
     image_column: ImageColumn = None
 
-    def request(self) -> "Request":
-        from elliptic_loss.workflows.study import Request
+    def data_files(self) -> "DataFiles":
+        from elliptic_loss.workflows.opening import DataFiles
 
-        return Request(
-            data=self.data,
-            target=self.target,
-            test=self.test,
-            groups=tuple(self.columns.group or ()),
-            split_by=tuple(self.split_by or ()),
-            layout=self.files.layout(),
-            hints=self.files.hints(self.columns),
-            task=cast(Any, self.columns.task),
-            positive=tuple(self.columns.positive or ()),
-            image_column=self.image_column,
-            vision=self.images.options(),
-        )
+        layout, positive = self.files.layout(), tuple(self.positive or ())
+        return DataFiles(self.data, self.test, layout, self.target, positive, self.image_column)
+
+    def settings(self, **more: Any) -> "Settings":
+        from elliptic_loss.settings import Settings
+
+        flags = given(self.columns) | given(self.training) | given(self.images) | self.files.notation()
+        return Settings(**flags, split_by=self.split_by, **more)

@@ -1,4 +1,4 @@
-"""Targets so far from all others that a squared error would attend to nothing else."""
+"""Outlying targets, so far from all others that a squared error would attend to nothing else."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ _FEWEST_VALUES = 20
 
 
 def winsorised(values: np.ndarray) -> np.ndarray:
-    """Pull in the wild values of each column.
+    """Winsorise each column: clip its few outliers to a bound far beyond its other values.
 
     >>> float(winsorised(np.r_[np.arange(99.0), 99_999][:, None]).max())
     583.0

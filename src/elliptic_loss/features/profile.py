@@ -1,17 +1,18 @@
 """A summary of the training table, and what differs from it in a new one."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
+from msgspec import Meta
 
 from elliptic_loss.cells.names import listed
-from elliptic_loss.stored import damaged, plain, restore
+from elliptic_loss.stored import Record
 
 _COMMON_ROWS = 10  # a rarer category could point to a person, so its name is not kept
 _MOST_NAMED = 3
+Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 def _quantities(column: pd.Series) -> np.ndarray | None:
@@ -38,14 +39,15 @@ def _exceeds(share: float, before: float, rows: int) -> bool:
     return share > before + (max(0.02, 3 * math.sqrt(before * (1 - before) / rows)) if before else 0)
 
 
-@dataclass(frozen=True)
-class _Summary:
+class _Summary(Record):
+    """One column's share of gaps, and its range or its common levels and the share of the others."""
+
     name: str
-    missing: float
+    missing: Share
     low: float = 0.0
     high: float = 0.0
     common: tuple[str, ...] = ()
-    rare: float = 0.0
+    rare: Share = 0.0
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
@@ -74,15 +76,14 @@ class _Summary:
         return found
 
 
-@dataclass(frozen=True)
-class Profile:
-    """Shares of missing values, coarse ranges and common categories: nothing of any single row."""
+class Profile(Record):
+    """A summary of a typed table. It has shares of missing values, coarse ranges and common levels."""
 
     columns: tuple[_Summary, ...]
 
     @classmethod
     def of(cls, typed: pd.DataFrame) -> Self:
-        return cls(tuple(_Summary.of(column) for _, column in typed.items()))
+        return cls(tuple(_Summary.of(column) for _, column in typed.items() if column.dtype != object))
 
     def shift(self, typed: pd.DataFrame) -> str:
         """One line on how a table from `Schema.read` differs from the training table."""
@@ -99,13 +100,3 @@ class Profile:
         if not parts:
             return "No shift from the training data in missing values, categories or ranges."
         return f"Shifted from the training data: {'; '.join(parts)}."
-
-    def to_json(self) -> dict[str, Any]:
-        return plain(self)
-
-    @classmethod
-    def from_json(cls, content: Any) -> Self:
-        profile = restore(cls, content)
-        if not all(0 <= column.missing <= 1 and 0 <= column.rare <= 1 for column in profile.columns):
-            raise damaged("summary of the training data")
-        return profile

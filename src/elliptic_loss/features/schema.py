@@ -1,38 +1,48 @@
 """The reading of a table's columns: inferred once at fit, then applied to every table that follows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, Union
 
 import pandas as pd
 
-from elliptic_loss.cells.hints import DATE_ORDERS, DECIMAL_MARKS, Hints
-from elliptic_loss.cells.names import ColumnFinder, listed
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.cells.names import ColumnFinder, listed, names_a_key, names_an_index
 from elliptic_loss.cells.numbers import table_mark
 from elliptic_loss.errors import InputError
-from elliptic_loss.features.columns import Column, Kind
-from elliptic_loss.features.inference import infer_column, is_bare_counter
+from elliptic_loss.features.base import Column, RawColumn, UnusedColumn
+from elliptic_loss.features.category import CategoryColumn, has_categorical_dtype
+from elliptic_loss.features.kinds import KINDS
+from elliptic_loss.features.number import NumberColumn
 from elliptic_loss.io.tables.sizes import check_size
-from elliptic_loss.stored import damaged, plain, restore
+from elliptic_loss.stored import Record
 
-__all__ = ["Column", "Hints", "Schema"]
+if TYPE_CHECKING:
+    StoredColumn = Column
+else:
+    StoredColumn = Union[UnusedColumn, *KINDS]
 
 _NO_HINTS = Hints()
 
 
-def _by_label(pairs: Iterable[tuple[str, str]], find: ColumnFinder) -> dict[Any, tuple[str, ...]]:
-    values: dict[Any, tuple[str, ...]] = {}
-    for name, value in pairs:
-        values[find(name)] = (*values.get(find(name), ()), str(value))
-    return values
+class Schema(Record):
+    """The reading of every column of the training table, used or not, in its order."""
 
+    columns: tuple[StoredColumn, ...]
 
-@dataclass(frozen=True)
-class Schema:
-    """Every column of the training table, used or not, in its order."""
+    @property
+    def used(self) -> list[Column]:
+        return [column for column in self.columns if not isinstance(column, UnusedColumn)]
 
-    columns: tuple[Column, ...]
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Each column's kind, or the reason why it is not used."""
+        return {column.name: column.kind for column in self.columns}
+
+    @property
+    def has_images(self) -> bool:
+        return "image" in self.kinds.values()
 
     @classmethod
     def infer(cls, frame: pd.DataFrame, hints: Hints = _NO_HINTS) -> Self:
@@ -43,28 +53,32 @@ class Schema:
         find = ColumnFinder(frame)
         for label in frame.columns:
             find(label)  # refuses a name that two columns share
-        missing = _by_label(hints.missing, find)
-        told: dict[Any, Kind] = {find(name): "category" for name in hints.categorical}
-        told |= {find(name): "number" for name in hints.numeric}
-        told |= {find(name): "dropped" for name in hints.drop}
+        missing, dropped = _by_label(hints.missing, find), set(map(find, hints.drop))
+        declared: dict[Any, type[Column]] = dict.fromkeys(map(find, hints.categorical), CategoryColumn)
+        declared |= dict.fromkeys(map(find, hints.numeric), NumberColumn)
         mark = cache(partial(table_mark, frame))
-        columns = [
-            infer_column(cells, told.get(label), missing.get(label, ()), hints, mark)
-            for label, cells in frame.items()
-        ]
-        if not any(column.used for column in columns):
+
+        def raw(label: Any) -> RawColumn:
+            return RawColumn(frame[label], missing.get(label, ()), hints, mark, label in declared)
+
+        columns = {
+            label: UnusedColumn(str(label)) if label in dropped else _infer(raw(label), declared.get(label))
+            for label in frame.columns
+        }
+        if not cls(tuple(columns.values())).used:
             # With nothing else to learn from, 1, 2, 3... is a dose or a day rather than a row counter.
-            columns = [replace(c, kind="number") if is_bare_counter(c) else c for c in columns]
-        return cls(tuple(columns))
+            for label, column in columns.items():
+                named = names_a_key(column.name) or names_an_index(column.name)
+                if column.kind == "id" and not named and NumberColumn.infer(raw(label)):
+                    columns[label] = _infer(replace(raw(label), declared=True), NumberColumn)
+        return cls(tuple(columns.values()))
 
     def read(self, frame: pd.DataFrame, hints: Hints = _NO_HINTS) -> pd.DataFrame:
-        """The used columns, typed, in the order and under the names that they had at fit."""
+        """Return the used columns, typed, in the order and under the names that they had at fit."""
         check_size(*frame.shape)
-        find = ColumnFinder(frame)
-        used = [column for column in self.columns if column.used]
+        find, used, names = ColumnFinder(frame), self.used, self.kinds
         labels = {column.name: find(column.name) for column in used if column.name in find}
         # Where the training table had both x and X, neither stands in for the other.
-        names = {column.name for column in self.columns}
         labels = {
             name: label for name, label in labels.items() if str(label) == name or str(label) not in names
         }
@@ -80,20 +94,18 @@ class Schema:
         missing = _by_label((pair for pair in hints.missing if pair[0] in find), find)
         typed = {}
         for column in used:
-            label = labels[column.name]
-            typed[column.name] = column.read(frame[label], missing.get(label, ()), hints, mark)
+            marks = column.missing + missing.get(label := labels[column.name], ())
+            typed[column.name] = column.read(RawColumn(frame[label], marks, hints, mark))
         return pd.DataFrame(typed, index=frame.index)
 
-    def to_json(self) -> dict[str, Any]:
-        return plain(self)
 
-    @classmethod
-    def from_json(cls, content: Any) -> Self:
-        schema = restore(cls, content)
-        if len({column.name for column in schema.columns}) < len(schema.columns):
-            raise damaged("list of columns")
-        for column in schema.columns:
-            decimal = column.notation.decimal if column.notation else "."
-            if column.date_order not in (None, *DATE_ORDERS) or decimal not in DECIMAL_MARKS:
-                raise damaged(f"reading of column {column.name!r}")
-        return schema
+def _infer(raw: RawColumn, declared: type[Column] | None) -> Column:
+    kinds = [declared] if declared else [CategoryColumn] if has_categorical_dtype(raw.cells) else KINDS
+    return next(filter(None, (kind.infer(raw) for kind in kinds)))
+
+
+def _by_label(pairs: Iterable[tuple[str, str]], find: ColumnFinder) -> dict[Any, tuple[str, ...]]:
+    values: dict[Any, tuple[str, ...]] = {}
+    for name, value in pairs:
+        values[find(name)] = (*values.get(find(name), ()), str(value))
+    return values

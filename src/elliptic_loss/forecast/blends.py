@@ -128,6 +128,10 @@ class ChanceOfError:
         return theta
 
 
+def blend_for(classification: bool) -> ChanceOfError | SquaredError:
+    return ChanceOfError() if classification else SquaredError()
+
+
 def _log_odds(q: np.ndarray, pad: float) -> np.ndarray:
     return logit((q + pad) / (1 + 2 * pad))
 

@@ -6,12 +6,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from elliptic_loss.errors import InputError
-from elliptic_loss.forecast.blends import FAR_GROWTH, GROWTH, ChanceOfError, Evidence, SquaredError
+from elliptic_loss.forecast.blends import FAR_GROWTH, GROWTH, Evidence, blend_for
 from elliptic_loss.forecast.clusters import MIN_ROWS, Clusters, identities
 from elliptic_loss.forecast.holdout import HeldOutLandscape, Points, hold_out, regions
 from elliptic_loss.forecast.state import Scales, pack, unpack
-from elliptic_loss.landscape.checks import matrix, per_row
+from elliptic_loss.landscape.checks import finite
 
 _MAX_ROWS, _MAX_NUMBERS = 30_000, 16_000_000  # Larger data are sampled: the clusters are few anyway.
 _PREDICTION_SHARE = 0.5  # The predictions' spread in the landscape's space, as a share of the features'.
@@ -76,13 +75,7 @@ class LossForecast:
             seed: Of the folds and the clusters.
         """
         x, y, q = _read(features, predictions, chosen, classification)
-        losses = per_row("losses", losses, len(x))
-        if not len(x):
-            raise InputError("features must have at least one row, found none.")
-        if losses.min() < 0 or (classification and losses.max() > 1):
-            rule = "from 0 to 1" if classification else "at least 0"
-            raise InputError(f"losses must be {rule}, found {losses.min():g} to {losses.max():g}.")
-        units = np.zeros(len(x)) if units is None else per_row("units", units, len(x))
+        losses, units = np.asarray(losses, np.float64), np.zeros(len(x)) if units is None else units
         unit = 1.0 if classification else float(losses.mean())
         losses = losses / (unit or 1)
 
@@ -92,11 +85,11 @@ class LossForecast:
             x, y, q, losses, units = x[sample], y[sample], q[sample], losses[sample], units[sample]
         identity = identities(x)
         scales = _scales(x, y, classification, unit, private=identity.max() + 1 < MIN_ROWS)
-        blend = _blend(classification)
+        blend = blend_for(classification)
         p, own = _coordinates(y, q, scales, classification)
         rows = Points(x, p, blend.carried(losses, own), identity)
 
-        by_units = np.ptp(units) > 0
+        by_units = bool((units != units[0]).any())
         held = hold_out(rows, units if by_units else identity, rng, alike=not by_units)
         typical = float(np.median(held.distance) or held.distance.mean() or 1)
         reach = float(np.quantile(held.distance, _INSIDE, method="higher")) / typical
@@ -116,15 +109,14 @@ class LossForecast:
         self, features: np.ndarray, predictions: np.ndarray, chosen: np.ndarray | None = None
     ) -> Forecast:
         """Forecast each row on its own, from arguments of the same form as in `fit`."""
-        columns = self.clusters.x.shape[1], self.clusters.p.shape[1]
-        x, y, q = _read(features, predictions, chosen, self.classification, columns)
+        x, y, q = _read(features, predictions, chosen, self.classification)
         loss, distance = np.empty((2, len(x)))
         for start in range(0, len(x), _BLOCK):
             rows = slice(start, start + _BLOCK)
             p, own = _coordinates(y[rows], q[rows], self.scales, self.classification)
             distance[rows] = self.clusters.distance(x[rows]) / self.scales.typical
             evidence = Evidence(self.clusters.landscape(x[rows], p), distance[rows], own, self.scales.reach)
-            loss[rows] = self.scales.unit * _blend(self.classification).expected(evidence, self.theta)
+            loss[rows] = self.scales.unit * blend_for(self.classification).expected(evidence, self.theta)
         return Forecast(loss, distance, distance > self.scales.reach)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -133,34 +125,18 @@ class LossForecast:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """Rebuild a forecast from `arrays()`, or raise InputError if they are damaged."""
+        """Rebuild a forecast from `arrays()`, after checking them."""
         return cls(*unpack(arrays))
 
 
-def _blend(classification: bool) -> ChanceOfError | SquaredError:
-    return ChanceOfError() if classification else SquaredError()
-
-
 def _read(
-    features: np.ndarray,
-    predictions: np.ndarray,
-    chosen: np.ndarray | None,
-    classification: bool,
-    columns: tuple[int | None, int | None] = (None, None),
+    features: np.ndarray, outputs: np.ndarray, chosen: np.ndarray | None, classification: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the features, the predictions, and q = 1 − p(chosen class), which is 0 for values."""
-    x, y = (
-        matrix("features", features, columns[0], np.float32),
-        matrix("predictions", predictions, columns[1]),
-    )
-    if len(x) != len(y):
-        raise InputError(f"features and predictions must have the same rows, found {len(x)} and {len(y)}.")
+    x, y = np.asarray(features, np.float32), finite("The predictions", outputs)
     if not classification:
         return x, y, np.zeros(len(y))
-    index = y.argmax(1) if chosen is None else per_row("chosen", chosen, len(y))
-    if not np.isin(index, np.arange(y.shape[1])).all():
-        raise InputError(f"chosen must hold class indices from 0 to {y.shape[1] - 1}.")
-    return x, y, (1 - y[np.arange(len(y)), index.astype(np.intp)]).clip(0, 1)
+    return x, y, (1 - y[np.arange(len(y)), y.argmax(1) if chosen is None else chosen]).clip(0, 1)
 
 
 def _scales(x: np.ndarray, y: np.ndarray, classification: bool, unit: float, private: bool) -> Scales:

@@ -6,9 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from elliptic_loss.errors import InputError
-from elliptic_loss.forecast.blends import ChanceOfError, SquaredError
+from elliptic_loss.forecast.blends import blend_for
 from elliptic_loss.forecast.clusters import Clusters
-from elliptic_loss.landscape.checks import finite, matrix
+from elliptic_loss.landscape.checks import finite
+
+_CLUSTERS = ("cluster_features", "cluster_predictions", "cluster_values")
+_SIGNED = ("cluster_features", "cluster_predictions", "offset", "theta")
 
 
 class Scales(NamedTuple):
@@ -26,56 +29,21 @@ def pack(
     classification: bool, clusters: Clusters, scales: Scales, theta: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Return contiguous copies, none with fewer than one axis."""
-    state = {
-        "classification": int(classification),
-        "cluster_features": clusters.x,
-        "cluster_predictions": clusters.p,
-        "cluster_values": clusters.values,
-        "theta": theta,
-        **scales._asdict(),
-    }
+    state = dict(zip(_CLUSTERS, (clusters.x, clusters.p, clusters.values), strict=True)) | scales._asdict()
+    state |= {"classification": np.array(int(classification)), "theta": theta}
     return {name: np.array(value, ndmin=1, order="C") for name, value in state.items()}
 
 
 def unpack(arrays: Mapping[str, np.ndarray]) -> tuple[bool, Clusters, Scales, np.ndarray]:
-    """Undo `pack`, and refuse whatever it could not have made."""
-    try:
-        return _unpack(arrays)
-    except KeyError as error:
-        raise InputError(f"The saved loss forecast is damaged: {error} is missing.") from error
-    except InputError as error:
-        raise InputError(f"The saved loss forecast is damaged: {error}") from error
-
-
-def _unpack(arrays: Mapping[str, np.ndarray]) -> tuple[bool, Clusters, Scales, np.ndarray]:
-    def read(name: str, *shape: int, low: float = -np.inf, high: float = np.inf) -> np.ndarray:
-        array = finite(name, arrays[name])
-        if array.shape != shape:
-            raise InputError(f"{name} must have shape {shape}, found {array.shape}.")
-        if ((array < low) | (array > high)).any():
-            raise InputError(f"{name} must be from {low:g} to {high:g}.")
-        return array.copy()
-
-    def number(name: str, low: float = 0, high: float = np.inf) -> float:
-        return read(name, 1, low=low, high=high).item()
-
-    x, p = (
-        matrix(name, arrays[name], dtype=np.float32).copy()
-        for name in ("cluster_features", "cluster_predictions")
-    )
-    if not len(x) or len(x) != len(p):
-        raise InputError(f"its clusters have {len(x)} rows of features and {len(p)} of predictions.")
-    k, classification = p.shape[1], bool(number("classification", high=1))
-    if classification:
-        # A mean of ones can round to a little more.
-        values, theta = read("cluster_values", len(x), 2, low=0, high=1.001), ChanceOfError.plain(k)
-        unit = number("unit", 1, 1)
-        if np.shape(arrays["theta"]) == (5,):  # Format 1 has no weights for blind spots.
-            arrays = {**arrays, "theta": np.append(finite("theta", arrays["theta"]), [0.0, 0.0])}
-    else:
-        values, theta, unit = read("cluster_values", len(x), 1, low=0), SquaredError.plain(k), number("unit")
-    typical = number("typical", low=np.finfo(np.float64).tiny)
-    scales = Scales(
-        read("offset", k), read("gain", k, low=0), number("weight"), unit, typical, number("reach")
-    )
-    return classification, Clusters(x, p, values), scales, read("theta", len(theta), low=-1e3, high=1e3)
+    """Undo `pack`. Arrays that it could not have made raise a ValueError, and absent ones a KeyError."""
+    (count, width), (_, k) = arrays["cluster_features"].shape, arrays["cluster_predictions"].shape
+    classification = bool(finite("classification", arrays["classification"]).any())
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("classification", *Scales._fields), (1,))
+    shapes |= zip(_CLUSTERS, [(count, width), (count, k), (count, 1 + classification)], strict=True)
+    shapes |= {"offset": (k,), "gain": (k,), "theta": blend_for(classification).plain(k).shape}
+    for name, shape in shapes.items():
+        values = finite(name, arrays[name])
+        if values.shape != shape or not values.size or (name not in _SIGNED and values.min() < 0):
+            raise InputError(f"{name} is not that of a loss forecast.")
+    scales = Scales(arrays["offset"], arrays["gain"], *(arrays[name].item() for name in Scales._fields[2:]))
+    return classification, Clusters(*(arrays[name] for name in _CLUSTERS)), scales, arrays["theta"]

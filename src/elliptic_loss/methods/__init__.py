@@ -16,7 +16,7 @@ Examples:
     >>> from elliptic_loss.methods.catalogue import METHODS
     >>> problem = Problem(y=torch.tensor([[1.0], [3.0]]))
     >>> x, rows = torch.zeros(2, 1), torch.tensor([[0, 1], [0, 1]])
-    >>> batch = Batch(problem, rows, x[rows], problem.targets(rows), fetch=lambda rows: x[rows])
+    >>> batch = Batch(problem, rows, x[rows], problem.targets(rows), x.__getitem__, problem.targets)
     >>> state = {"alpha": torch.tensor([1.0, 0.5])}  # The mean loss, and that of the worse half.
     >>> METHODS["cvar-dro"]().loss(torch.nn.Identity(), batch, state)
     tensor([5., 9.])

@@ -64,13 +64,14 @@ class Problem:
 
 @dataclass(frozen=True)
 class Batch:
-    """Each member's rows (M, B), their inputs and float targets, and a way to fetch other rows."""
+    """Each member's rows (M, B), their inputs and float targets, and ways to fetch those of other rows."""
 
     problem: Problem
     rows: Tensor
     x: Tensor
     y: Tensor
     fetch: Callable[[Tensor], Tensor]
+    fetch_targets: Callable[[Tensor], Tensor]
 
     def losses(self, output: Tensor, y: Tensor | None = None) -> Tensor:
         """Return each row's loss, of shape (M, B)."""

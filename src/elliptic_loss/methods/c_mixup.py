@@ -53,5 +53,5 @@ class CMixup(Method):
             return start.lerp(end, aligned(s, start).to(start.dtype))
 
         x = torch.cat([batch.x, batch.fetch(partners)], 1)
-        y = mix(torch.cat([batch.y, batch.problem.targets(partners)], 1))
+        y = mix(torch.cat([batch.y, batch.fetch_targets(partners)], 1))
         return batch.losses(network(x, mix) if self.hidden else network(mix(x)), y).mean(1)

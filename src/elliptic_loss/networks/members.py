@@ -2,15 +2,24 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Self
+from typing import Any, Self
 
 from torch import Tensor, nn
 
 Mix = Callable[[Tensor], Tensor]
 
 
+def check_shapes(tensors: dict[str, Tensor], shapes: dict[str, tuple[int, ...]]) -> None:
+    """Refuse stored tensors unless they have these shapes, after a member axis that they all share."""
+    members = max(len(next(iter(tensors.values()), ())), 1)
+    if {name: t.shape for name, t in tensors.items()} != {n: (members, *s) for n, s in shapes.items()}:
+        raise ValueError("the tensors are not those of the network")
+
+
 class Members(nn.Module):
-    """Maps inputs (M, B, ...) to float outputs (M, B, outputs). Members never affect one another."""
+    """An ensemble, from inputs (M, B, ...) to float outputs (M, B, outputs). No member affects another."""
+
+    config: Any  # The record that restores it from its state_dict.
 
     def __len__(self) -> int:
         return len(next(self.parameters()))

@@ -2,121 +2,149 @@
 
 import math
 from itertools import pairwise
-from typing import Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
-from elliptic_loss.networks.members import Members, Mix
+from elliptic_loss.networks.members import Members, Mix, check_shapes
+from elliptic_loss.stored import Record
 
-HIDDEN = (128, 128, 128)
-# The most ramps for one number, and for all numbers together. With fewer than the least, it gets none.
-_RAMPS, _ALL_RAMPS, _LEAST_RAMPS = 64, 160, 8
-_RAMP_HEIGHT = 0.4
-_WAVES, _ALL_WAVES = 4, 96
-_RATES = {"scale": 12.0, "frequency": 25.0}
+_HIDDEN = (128, 128, 128)
+# The most bins for one number, and for all numbers together. With fewer than the least, it gets none.
+_BINS, _ALL_BINS, _LEAST_BINS = 64, 160, 8
+_FREQUENCIES, _ALL_FREQUENCIES = 4, 96
+_BIN_HEIGHT = 0.4
+
+
+class Bin(NamedTuple):
+    """One piece of a piecewise-linear embedding: slope·x[column] + shift, clipped to its height."""
+
+    column: int
+    slope: float
+    shift: float
+
+
+class MLPConfig(Record, tag="mlp", tag_field="network"):
+    """The configuration of an `MLP`.
+
+    Attributes:
+        inputs: How many features there are.
+        numbers: How many of them, from the first, get a periodic embedding.
+        frequencies: The size of that embedding.
+        bins: The pieces of the piecewise-linear embeddings.
+        widths: Of each layer, the outputs last.
+        rates: Factors on the learning rate, by the name of a parameter.
+    """
+
+    inputs: Annotated[int, Meta(ge=1)]
+    numbers: int
+    frequencies: int
+    bins: tuple[Bin, ...]
+    widths: tuple[Annotated[int, Meta(ge=1)], ...]
+    rates: dict[str, float]
+
+    @classmethod
+    def for_table(cls, x: np.ndarray, numbers: int, outputs: int) -> Self:
+        """Suit the network to features x (rows, inputs), of which the first `numbers` are quantities."""
+        frequencies = min(_FREQUENCIES, _ALL_FREQUENCIES // max(numbers, 1))
+        rates = {"scale": 12.0, "frequency": 25.0}
+        return cls(x.shape[1], numbers, frequencies, _bins(x[:, :numbers]), (*_HIDDEN, outputs), rates)
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Return the shape of each parameter of one member."""
+        periodic = (1, self.frequencies, self.numbers)
+        shapes = {"scale": (1, self.inputs), "frequency": periodic, "phase": periodic}
+        shapes["weight_bins"] = (len(self.bins), self.widths[0])
+        for layer, size in enumerate(pairwise((self.inputs + math.prod(periodic), *self.widths))):
+            shapes |= {f"weight_{layer}": size, f"bias_{layer}": (1, size[1])}
+        return shapes
+
+    def build(self, members: int) -> "MLP":
+        shapes = {name: (members, *shape) for name, shape in self.shapes().items()}
+        first_inputs = shapes["weight_0"][1] + len(self.bins)
+        tensors = {
+            "scale": torch.ones(shapes["scale"]),
+            "frequency": 0.3 * torch.randn(shapes["frequency"]),
+            "phase": 2 * math.pi * torch.rand(shapes["phase"]),
+            "weight_bins": torch.randn(shapes["weight_bins"]) / first_inputs**0.5,
+        }
+        for layer, inputs in enumerate((first_inputs, *self.widths[:-1])):
+            gain = (0.1 if layer == len(self.widths) - 1 else 1.0) / inputs**0.5
+            tensors[f"weight_{layer}"] = gain * torch.randn(shapes[f"weight_{layer}"])
+            tensors[f"bias_{layer}"] = torch.zeros(shapes[f"bias_{layer}"])
+        return self.restore(tensors)
+
+    def restore(self, tensors: dict[str, Tensor]) -> "MLP":
+        check_shapes(tensors, self.shapes())
+        return MLP(self, {name: tensors[name] for name in self.shapes()})
 
 
 class MLP(Members):
     """A GELU network on the features, each with a learnt scale, and on embeddings of the numbers.
 
-    Learnt sinusoids give it smooth functions of one column, and ramps between the column's quantiles
-    sharp ones. They are computed here, after the bridge, so a bridge stays a path in the data.
+    Periodic embeddings give it smooth functions of one column, and piecewise-linear ones sharp functions
+    (Gorishniy et al. 2022). The scale is RealMLP's (Holzmüller et al. 2024). The embeddings are computed
+    here, after the bridge, so that a bridge stays a path in the data.
     """
 
     scale: Tensor
     frequency: Tensor
     phase: Tensor
-    weight_ramps: Tensor
-    ramp_column: Tensor
-    ramp_slope: Tensor
-    ramp_shift: Tensor
+    weight_bins: Tensor
+    bin_column: Tensor
+    bin_slope: Tensor
+    bin_shift: Tensor
 
-    def __init__(self, tensors: dict[str, Tensor]) -> None:
-        """The tensors settle the shape, so a file can make this allocate no more than the file holds."""
+    def __init__(self, config: MLPConfig, tensors: dict[str, Tensor]) -> None:
         super().__init__()
+        self.config = config
         for name, tensor in tensors.items():
-            if name.startswith("ramp_"):
-                self.register_buffer(name, tensor)
-            else:
-                self.register_parameter(name, nn.Parameter(tensor))
-        self._depth = sum(name.startswith("bias_") for name in tensors)
-        if {name: tuple(tensor.shape) for name, tensor in tensors.items()} != self._fitting_shapes():
-            raise ValueError("the tensors are not those of one network")
-
-    def _fitting_shapes(self) -> dict[str, tuple[int, ...]]:
-        """An empty tensor can claim any size, so the widths are taken from tensors that hold data."""
-        members, (waves, numbers) = len(self.scale), self.frequency.shape[2:]
-        inputs, ramps = self.scale.numel() // members, self.ramp_column.numel() // members
-        units = [getattr(self, f"bias_{layer}").numel() // members for layer in range(self._depth)]
-        shapes: dict[str, tuple[int, ...]] = {"scale": (1, max(inputs, 1)), "weight_ramps": (ramps, units[0])}
-        shapes |= dict.fromkeys(("frequency", "phase"), (1, waves, numbers))
-        shapes |= dict.fromkeys(("ramp_column", "ramp_slope", "ramp_shift"), (1, ramps))
-        for layer, size in enumerate(pairwise((inputs + waves * numbers, *units))):
-            shapes |= {f"weight_{layer}": size, f"bias_{layer}": (1, size[1])}
-        return {name: (members, *shape) for name, shape in shapes.items()}
-
-    @classmethod
-    def for_table(cls, x: Tensor, numbers: int, outputs: int, members: int) -> Self:
-        """Return a new network for features x, of which the first `numbers` are numbers."""
-        column, low, high = _ramps(x[:, :numbers].numpy()).repeat(members, 1, 1, 1).unbind(3)
-        slope, ramps = _RAMP_HEIGHT / (high - low), column.shape[2]
-        waves = (members, 1, min(_WAVES, _ALL_WAVES // max(numbers, 1)), numbers)
-        width = x.shape[1] + math.prod(waves[2:])
-        tensors = {
-            "scale": torch.ones(members, 1, x.shape[1]),
-            "frequency": 0.3 * torch.randn(waves),
-            "phase": 2 * math.pi * torch.rand(waves),
-            "ramp_column": column.long(),
-            "ramp_slope": slope,
-            "ramp_shift": -slope * (low + high) / 2,
-            "weight_ramps": torch.randn(members, ramps, HIDDEN[0]) / (width + ramps) ** 0.5,
-        }
-        for layer, (inputs, units) in enumerate(pairwise((width, *HIDDEN, outputs))):
-            gain = (0.1 if layer == len(HIDDEN) else 1.0) / (inputs + ramps * (layer == 0)) ** 0.5
-            tensors[f"weight_{layer}"] = gain * torch.randn(members, inputs, units)
-            tensors[f"bias_{layer}"] = torch.zeros(members, 1, units)
-        return cls(tensors)
+            self.register_parameter(name, nn.Parameter(tensor))
+        column, slope, shift = torch.tensor(config.bins, dtype=torch.float32).reshape(-1, 3).T.contiguous()
+        for name, values in ("column", column.long()), ("slope", slope), ("shift", shift):
+            self.register_buffer(f"bin_{name}", values, persistent=False)
 
     def rates(self, name: str) -> tuple[float, float]:
-        return _RATES.get(name, 1.0), float(name.startswith("weight_"))
+        return self.config.rates.get(name, 1.0), float(name.startswith("weight_"))
 
     def forward(self, x: Tensor, mix: Mix | None = None) -> Tensor:
         (weight, bias), *hidden, (last_weight, last_bias) = (
-            (getattr(self, f"weight_{layer}"), getattr(self, f"bias_{layer}")) for layer in range(self._depth)
+            (getattr(self, f"weight_{layer}"), getattr(self, f"bias_{layer}"))
+            for layer in range(len(self.config.widths))
         )
-        h = gelu(torch.baddbmm(bias, self._with_waves(x), weight).add_(self._from_ramps(x)))
+        h = gelu(torch.baddbmm(bias, self._with_periodic(x), weight).add_(self._from_bins(x)))
         h = h if mix is None else mix(h)
         for weight, bias in hidden:
             h = gelu(torch.baddbmm(bias, h, weight))
         return torch.bmm(h, last_weight).to(x.dtype) + last_bias
 
-    def _with_waves(self, x: Tensor) -> Tensor:
+    def _with_periodic(self, x: Tensor) -> Tensor:
         if self.frequency.numel() == 0:
             return x * self.scale
-        numbers = self.frequency.shape[3]
-        waves = torch.addcmul(self.phase, x[:, :, None, :numbers], self.frequency).sin()
-        return torch.cat([x * self.scale, (waves * self.scale[:, :, None, :numbers]).flatten(2)], 2)
+        numbers = self.config.numbers
+        periodic = torch.addcmul(self.phase, x[:, :, None, :numbers], self.frequency).sin()
+        return torch.cat([x * self.scale, (periodic * self.scale[:, :, None, :numbers]).flatten(2)], 2)
 
-    def _from_ramps(self, x: Tensor) -> Tensor:
-        """With the scale on the weights, and a product of their own, the ramps need no gradient."""
-        columns = x.gather(2, self.ramp_column.expand(-1, x.shape[1], -1))
-        weight = self.weight_ramps * self.scale.gather(2, self.ramp_column).mT
-        ramps = torch.addcmul(self.ramp_shift, columns, self.ramp_slope)
-        return torch.bmm(ramps.clamp_(-_RAMP_HEIGHT / 2, _RAMP_HEIGHT / 2), weight)
+    def _from_bins(self, x: Tensor) -> Tensor:
+        """With the scale on the weights, and a product of their own, the bins need no gradient."""
+        columns = x.gather(2, self.bin_column.expand(*x.shape[:2], -1))
+        weight = self.weight_bins * self.scale.gather(2, self.bin_column.expand(len(x), 1, -1)).mT
+        pieces = torch.addcmul(self.bin_shift, columns, self.bin_slope)
+        return torch.bmm(pieces.clamp_(-_BIN_HEIGHT / 2, _BIN_HEIGHT / 2), weight)
 
 
-def _ramps(numbers: np.ndarray) -> Tensor:
-    """Return each ramp's column and its two knots.
-
-    Knots are quantiles of the distinct values, so that a column of mostly zeros still gets many.
-    """
-    count = min(_RAMPS, _ALL_RAMPS // max(numbers.shape[1], 1), len(numbers) // 10)
-    ramps = []
-    for column in range(numbers.shape[1] if count >= _LEAST_RAMPS else 0):
+def _bins(numbers: np.ndarray) -> tuple[Bin, ...]:
+    """Cut at quantiles of the distinct values, so that a column of mostly zeros still gets many bins."""
+    count = min(_BINS, _ALL_BINS // max(numbers.shape[1], 1), len(numbers) // 10)
+    edges = []
+    for column in range(numbers.shape[1] if count >= _LEAST_BINS else 0):
         distinct = np.unique(numbers[:, column].round(4))
         knots = np.quantile(distinct, np.linspace(0, 1, min(count, len(distinct) - 1) + 1))
-        ramps += [(column, low, high) for low, high in pairwise(knots) if len(knots) > 2]
-    return torch.tensor(ramps, dtype=torch.float32).reshape(-1, 3)
+        edges += [(column, low, high) for low, high in pairwise(knots) if len(knots) > 2]
+    columns, low, high = torch.tensor(edges, dtype=torch.float32).reshape(-1, 3).T
+    slope = _BIN_HEIGHT / (high - low)
+    return tuple(map(Bin, columns.long().tolist(), slope.tolist(), (-slope * (low + high) / 2).tolist()))

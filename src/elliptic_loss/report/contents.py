@@ -1,23 +1,13 @@
 """What each kind of report is made from. Nothing here draws, so that a workflow can import it freely."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from elliptic_loss.metrics.scores import Outcome, Scores
-
-Settings = Mapping[str, float | str | bool | None]
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """One setting that was tried. `{"sigma": 0}` means no bridge; a loss of None, that it diverged."""
-
-    settings: Settings
-    validation_loss: float | None
-    weight: float = 0.0  # in the final blend
-    dropped: bool = False  # stopped early, so its loss is not on a par with the others
+from elliptic_loss.metrics.scores import Outcome, Scores, score
+from elliptic_loss.training.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -41,12 +31,18 @@ class FitReport:
     metric: str = "average"
     seen_groups: Collection[str] | None = None
     row_numbers: np.ndarray | None = None  # 1, 2, ... if None
-    candidates: Sequence[Candidate] = ()
+    candidates: Sequence[Trial] = ()  # as `Trial.shown` gives them
     features: np.ndarray | None = None
     expected_loss: np.ndarray | None = None
     columns: Sequence[tuple[str, str]] = ()  # (name, kind)
     notes: Sequence[str] = ()
     thumbnails: Sequence[Thumbnail] = ()
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        """Those of the method, its baseline and the constant, by name."""
+        outcomes = {self.method: self.model, self.baseline_name: self.baseline, "constant": self.constant}
+        return {name: score(each, self.seen_groups) for name, each in outcomes.items() if each is not None}
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,7 @@ class MethodRuns:
     name: str
     outcomes: Sequence[Outcome] = ()
     seconds: Sequence[float] = ()
-    settings: Sequence[Settings] = ()
+    settings: Sequence[Mapping[str, float]] = ()
     problem: str | None = None
     applies: bool = True  # False where the method is not made for this task, rather than failed
 
@@ -123,4 +119,4 @@ class AuditReport:
     features: np.ndarray | None = None
     expected_loss: np.ndarray | None = None  # of each row, from the other rows
     columns: Sequence[tuple[str, str]] = ()
-    notes: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)

@@ -37,11 +37,6 @@ _TEMPLATES.filters.update(
 
 
 def write_fit_report(report: FitReport, path: str | Path) -> None:
-    models = [
-        (report.method, report.model),
-        (report.baseline_name, report.baseline),
-        ("constant", report.constant),
-    ]
     with_sigma = [c for c in report.candidates if "sigma" in c.settings and c.validation_loss is not None]
     riskiest = []
     if report.expected_loss is not None:
@@ -55,7 +50,7 @@ def write_fit_report(report: FitReport, path: str | Path) -> None:
         report.model,
         report=report,
         conclusion=conclude_fit(report),
-        models=[(name, score(found, report.seen_groups)) for name, found in models if found is not None],
+        models=list(report.scores.items()),
         sigma_plot=plots.sigma_choice(with_sigma) if len(with_sigma) > 1 else None,
         pictures=_pictures(report),
         riskiest=riskiest,

@@ -11,17 +11,17 @@ from sklearn.decomposition import PCA
 from elliptic_loss.landscape.landscape import LossLandscape
 from elliptic_loss.metrics.means import CellMeans
 from elliptic_loss.metrics.outcome import Outcome
-from elliptic_loss.report.contents import Candidate
 from elliptic_loss.report.drawing import ACCENT, INK, MUTED, plot
 from elliptic_loss.report.ranking import RankedRow
 from elliptic_loss.report.wording import Scale, shortened
+from elliptic_loss.training.trial import Trial
 
 ROWS_PER_DOT = 10
 _LANDSCAPE_ROWS, _LANDSCAPE_NUMBERS, _LANDSCAPE_DOTS = 10_000, 5_000_000, 60
 
 
 @plot
-def sigma_choice(axes: Axes, candidates: Sequence[Candidate]) -> None:
+def sigma_choice(axes: Axes, candidates: Sequence[Trial]) -> None:
     """Validation loss against σ. The values tried are spaced evenly, as they include 0 and span decades."""
     sigmas = sorted({float(candidate.settings["sigma"] or 0) for candidate in candidates})
     for label, face, edge, chosen in [

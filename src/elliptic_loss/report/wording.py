@@ -1,5 +1,6 @@
 """Numbers and names as people read them, the same on the page and in the terminal."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from elliptic_loss.metrics.definitions import METRICS
 from elliptic_loss.metrics.intervals import Difference
 from elliptic_loss.metrics.outcome import Outcome
-from elliptic_loss.report.contents import Settings
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -40,7 +40,7 @@ def shortened(text: str, most: int = 80) -> str:
     return "".join(c if c.isprintable() or c in "\u200c\u200d" else " " for c in text)
 
 
-def settings_text(settings: Settings) -> str:
+def settings_text(settings: Mapping[str, float]) -> str:
     """
     >>> settings_text({"sigma": 0.5, "drift": 2}), settings_text({"sigma": 0})
     ('σ = 0.5, drift = 2', 'no bridge')

@@ -1,31 +1,31 @@
 """From a network's logits to probabilities that match the held-out rows."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from elliptic_loss.stored import Record
+
 # How far each class's own bias may stray without evidence; the shared terms may go ten times as far.
 _BIAS_SPREAD = 0.2
 _MOST_OUTPUTS = 400_000
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """p = (1 − floor)·softmax(sharpness·logits + bias) + floor·prior
+class Calibration(Record):
+    """Temperature scaling (Guo et al. 2017) with a bias for each class, and a floor for wrong labels.
 
-    The floor is there for wrong labels, which no sharpness can account for.
+    p = (1 − floor)·softmax(inverse_temperature·logits + bias) + floor·prior
     """
 
-    sharpness: float
+    inverse_temperature: float
     bias: tuple[float, ...]
     floor: float
     prior: tuple[float, ...]
 
     def __call__(self, logits: np.ndarray) -> np.ndarray:
-        sure = softmax(self.sharpness * logits + np.array(self.bias), axis=1)
+        sure = softmax(self.inverse_temperature * logits + np.array(self.bias), axis=1)
         return (1 - self.floor) * sure + self.floor * np.array(self.prior)
 
     @classmethod
@@ -39,14 +39,16 @@ class Calibration:
         precision = np.array([0.25, 0.25, 0.0, *[_BIAS_SPREAD**-2] * classes])
 
         def cost(theta: np.ndarray) -> tuple[float, np.ndarray]:
-            sharpness, floor = np.exp(theta[0]), theta[2]
-            p = softmax(sharpness * z + (theta[1] * log_prior + theta[3:])[:, None], axis=0)
+            inverse_temperature, floor = np.exp(theta[0]), theta[2]
+            p = softmax(inverse_temperature * z + (theta[1] * log_prior + theta[3:])[:, None], axis=0)
             sure = p[truth]
             q = (1 - floor) * sure + floor * prior[y]
             p[truth] -= 1
             by_logit = p * (weight * (1 - floor) * sure / q)
             by_bias, by_floor = by_logit.sum(1), (weight * (sure - prior[y]) / q).sum()
-            gradient = np.r_[sharpness * (by_logit * z).sum(), by_bias @ log_prior, by_floor, by_bias]
+            gradient = np.r_[
+                inverse_temperature * (by_logit * z).sum(), by_bias @ log_prior, by_floor, by_bias
+            ]
             value = (precision * theta**2).sum() / 2 - (weight * np.log(q)).sum()
             return value / len(y), (gradient + precision * theta) / len(y)
 

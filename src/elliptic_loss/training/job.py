@@ -1,66 +1,51 @@
-"""Everything that one training run is given."""
+"""Everything that one stage of training is given."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from elliptic_loss.methods.base import Method, Problem
+from elliptic_loss.methods.base import Hyperparameters, Method, Problem
 from elliptic_loss.networks.members import Members
+from elliptic_loss.training.inputs import ImageInputs, TableInputs
 from elliptic_loss.training.recipe import Recipe
-
-
-class Inputs(Protocol):
-    def take(self, rows: Tensor, device: torch.device, training: bool = False) -> Tensor:
-        """Return float inputs of shape (*rows.shape, ...), for row numbers on the CPU."""
-
-    def identity(self) -> np.ndarray:
-        """Return an array that changes whenever the inputs do."""
-
-
-@dataclass(frozen=True)
-class TableInputs:
-    x: Tensor
-
-    def take(self, rows: Tensor, device: torch.device, training: bool = False) -> Tensor:
-        return self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape).to(device, non_blocking=True)
-
-    def identity(self) -> np.ndarray:
-        return self.x.numpy()
-
-
-@dataclass(frozen=True)
-class Watch:
-    """Whom a run tells the share that is done, and where it saves its state every so many seconds."""
-
-    progress: Callable[[float], None] | None = None
-    checkpoint: Path | None = None
-    seconds: float = 30.0
 
 
 @dataclass(frozen=True)
 class Job:
-    """Members are candidates × folds. The members of fold f never train on the rows with `fold` f.
+    """One stage of training. Its members are candidates × F folds, on N rows.
 
-    A `fold` of -1 is never held out. `problem` is what training may know, and `scoring` what the
-    choice of settings may: they differ when groups are known for validation only.
+    Attributes:
+        inputs: The rows' features or images.
+        problem: What training may know.
+        scoring: What the choice among candidates may know, which can include groups that training lacks.
+        fold: (N,). The members of fold f never train on the rows with fold f, and -1 is never held out.
+        method: The loss of a batch.
+        candidates: The method's hyperparameters to choose among, the mildest first.
+        network: Gives a network of so many members.
+        recipe: How long and how fast to train.
+        seed: Of the first weights, and of all that the steps draw.
+        weight: (N,), how much each row counts, in training and in the choices.
+        fold_draws: (F, N), a further factor on how often each fold's members draw each row.
+        fold_targets: (F, N, outputs), the float targets that each fold's members learn, in place of the
+            problem's. A later stage must build fold f's draws and targets without the labels of fold f.
+        device: Where to train.
     """
 
-    inputs: Inputs
+    inputs: TableInputs | ImageInputs
     problem: Problem
     scoring: Problem
     fold: Tensor
     method: Method
+    candidates: list[Hyperparameters]
     network: Callable[[int], Members]
     recipe: Recipe
     seed: int
     weight: Tensor | None = None
+    fold_draws: Tensor | None = None
+    fold_targets: Tensor | None = None
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
-    watch: Watch = field(default_factory=Watch)
 
     @property
     def folds(self) -> int:

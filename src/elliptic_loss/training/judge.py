@@ -6,11 +6,11 @@ from torch import Tensor
 from elliptic_loss.methods.erm import TINY_CELL
 from elliptic_loss.training.job import Job
 
-# Soft labels make a network timid and wrong labels cap how sure it should be, so class outputs are
-# judged at their best sharpness, and with their best floor under every probability.
-_SHARPNESS = 1.35 ** torch.arange(-4.0, 9.0)
+# Soft labels make a network under-confident, and wrong labels cap how sure it should be. So logits are
+# judged at their best inverse temperature, and with their best floor under every probability.
+_INVERSE_TEMPERATURES = 1.35 ** torch.arange(-4.0, 9.0)
 _FLOORS = torch.tensor([0.001, 0.03, 0.1, 0.2, 0.35, 0.5])
-# Mixed values make it timid too, so values are judged at their best slope.
+# Mixed values shrink its outputs towards the mean, so values are judged at their best slope.
 _SLOPES = 1.04 ** torch.arange(12.0)
 # For the worst cell, the decision rule will later undo some share of the class priors.
 _PRIOR_SHARES = torch.linspace(-0.4, 1.4, 10)
@@ -30,8 +30,9 @@ def rows_by_fold(
 
 
 class Judge:
-    """Turns outputs on `rows` (F, n) into F + 1 losses: without each fold in turn, then with all.
+    """The validation loss by which candidates and stopping points are chosen.
 
+    It turns outputs on `rows` (F, n) into F + 1 losses: without each fold in turn, then with all.
     Whatever is chosen for fold f by the f-th loss has not seen that fold's labels.
     """
 
@@ -69,8 +70,8 @@ class Judge:
         """Return the losses (G, F, n) under each of G ways to calibrate."""
         if not self._problem.classes:
             return torch.stack([(slope * outputs - self._y).square().mean(-1) for slope in _SLOPES])
-        logits = _SHARPNESS.view(-1, 1, 1) * outputs.movedim(-1, 0).contiguous()[:, None]
-        truth = self._y.expand(1, len(_SHARPNESS), -1, -1)
+        logits = _INVERSE_TEMPERATURES.view(-1, 1, 1) * outputs.movedim(-1, 0).contiguous()[:, None]
+        truth = self._y.expand(1, len(_INVERSE_TEMPERATURES), -1, -1)
         if self._problem.worst:
             shifts = _PRIOR_SHARES[:, None] * self._prior.log()
             return torch.cat(

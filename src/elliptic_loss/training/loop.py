@@ -9,22 +9,24 @@ import torch
 from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
+from elliptic_loss.archive import filed, under
 from elliptic_loss.methods.base import Batch, State
+from elliptic_loss.networks.devices import mixed_precision, rank_and_world, seed_generators, summed_over_ranks
 from elliptic_loss.networks.members import Members
-from elliptic_loss.training.devices import mixed_precision, rank_and_world, seed_generators, summed_over_ranks
 from elliptic_loss.training.job import Job
 
 _ORDER, _NOISE = 1, 2
 
 
 class Trainer:
-    """Steps a network's members. What a step draws depends only on the seed, the step and the rank."""
+    """The optimiser of a network's members. A step's draws depend only on the seed, step and rank."""
 
     def __init__(self, job: Job, network: Members, state: State) -> None:
         self.job, self.step = job, 0
         problem, device = job.problem, job.device
         groups = None if problem.groups is None else problem.groups.to(device)
         self._problem = replace(problem, y=problem.y.to(device), groups=groups)
+        self._fold_targets = None if job.fold_targets is None else job.fold_targets.to(device)
         self._rank, self._world = rank_and_world()
         self._adopt(network, deepcopy(network), state)
 
@@ -63,7 +65,13 @@ class Trainer:
             return self.job.inputs.take(rows.cpu(), self.job.device, training=True)
 
         on_device = rows.to(self.job.device, non_blocking=True)
-        return Batch(self._problem, on_device, fetch(rows), self._problem.targets(on_device), fetch)
+        return Batch(self._problem, on_device, fetch(rows), self._targets(on_device), fetch, self._targets)
+
+    def _targets(self, rows: Tensor) -> Tensor:
+        if self._fold_targets is None:
+            return self._problem.targets(rows)
+        fold = torch.arange(len(rows), device=rows.device) % len(self._fold_targets)
+        return self._fold_targets[fold[:, None], rows]
 
     def _next_rows(self) -> Tensor:
         """Systematic resampling by "draw": with equal weights, an epoch is close to a permutation."""
@@ -94,9 +102,9 @@ class Trainer:
         moments = self._optimizer.state_dict()["state"]
         return {
             "step": torch.tensor(self.step),
-            **{f"network/{name}": values for name, values in self.network.state_dict().items()},
-            **{f"average/{name}": values for name, values in self.average.state_dict().items()},
-            **{f"state/{name}": values for name, values in self.state.items()},
+            **filed("network", self.network.state_dict()),
+            **filed("average", self.average.state_dict()),
+            **filed("state", self.state),
             **{f"optimizer/{i}/{name}": t for i, state in moments.items() for name, t in state.items()},
         }
 
@@ -109,12 +117,6 @@ class Trainer:
             index, name = key.split("/")
             saved["state"].setdefault(int(index), {})[name] = values
         self._optimizer.load_state_dict(saved)
-
-
-def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        name.removeprefix(f"{prefix}/"): t for name, t in tensors.items() if name.startswith(f"{prefix}/")
-    }
 
 
 @torch.no_grad()

@@ -1,87 +1,60 @@
-"""From the members' mean output to answers in the user's terms."""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+"""From the members' mean output to a prediction in the target's own terms."""
 
 import numpy as np
 
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.stored import Record
 from elliptic_loss.training.calibration import Calibration
 from elliptic_loss.training.decision import worst_cell_offsets
 
-# The weight, in rows, of the belief that a slope is 1.
-_DOUBT = 10.0
+# The weight, in rows, of the prior that a slope is 1.
+_PRIOR_ROWS = 10.0
 
 
-class Answers(NamedTuple):
-    """Class probabilities and the chosen classes, or values and None."""
+class ClassReadout(Record, tag="classes", tag_field="readout"):
+    """Calibrated probabilities, and a decision rule that adds `offsets` to their logarithms."""
 
-    values: np.ndarray
-    chosen: np.ndarray | None
+    calibration: Calibration
+    offsets: tuple[float, ...]
 
-    def take(self, rows: np.ndarray) -> "Answers":
-        return Answers(self.values[rows], None if self.chosen is None else self.chosen[rows])
-
-    @staticmethod
-    def gathered(parts: Sequence["Answers"], rows: Sequence[np.ndarray]) -> "Answers":
-        """Join the answers for several sets of rows, in order of row number."""
-        values, chosen = zip(*parts, strict=True)
-        joined = Answers(np.concatenate(values), None if chosen[0] is None else np.concatenate(chosen))
-        return joined.take(np.concatenate(rows).argsort())
-
-
-@dataclass(frozen=True)
-class Readout:
-    """Reads the members' mean output. Classes have a calibration, and values a centre and spread."""
-
-    calibration: Calibration | None = None
-    offsets: tuple[float, ...] = ()
-    centre: tuple[float, ...] = ()
-    spread: tuple[float, ...] = ()
-
-    def __call__(self, outputs: np.ndarray) -> Answers:
-        if self.calibration is None:
-            return Answers(outputs * np.array(self.spread) + np.array(self.centre), None)
-        proba = self.calibration(outputs)
-        return Answers(proba, (np.log(proba) + np.array(self.offsets)).argmax(1))
-
-
-# Fits a readout to the outputs on the rows with these numbers.
-Reader = Callable[[np.ndarray, np.ndarray], Readout]
-
-
-@dataclass(frozen=True)
-class ClassReader:
-    """`cells` are given to aim at the worst of them, and else `class_weight` sets the decision rule."""
-
-    y: np.ndarray
-    weight: np.ndarray
-    class_weight: np.ndarray
-    cells: np.ndarray | None
-
-    def __call__(self, outputs: np.ndarray, rows: np.ndarray) -> Readout:
-        y, weight = self.y[rows], self.weight[rows]
-        calibration = Calibration.fit(outputs, y, weight)
-        if self.cells is None:
-            offsets = np.log(self.class_weight.clip(1e-300))
+    @classmethod
+    def fit(
+        cls,
+        logits: np.ndarray,
+        y: np.ndarray,
+        weight: np.ndarray,
+        costs: np.ndarray,
+        cells: np.ndarray | None,
+    ) -> "ClassReadout":
+        """The rule aims at the worst of the `cells` if there are any, and else follows the `costs`."""
+        calibration = Calibration.fit(logits, y, weight)
+        if cells is None:
+            offsets = np.log(costs.clip(1e-300))
         else:
-            offsets = worst_cell_offsets(calibration(outputs), y, self.cells[rows], weight)
-        return Readout(calibration, tuple(offsets.tolist()))
+            offsets = worst_cell_offsets(calibration(logits), y, cells, weight)
+        return cls(calibration, tuple(offsets.tolist()))
+
+    def __call__(self, outputs: np.ndarray) -> Prediction:
+        proba = self.calibration(outputs)
+        return Prediction((np.log(proba) + np.array(self.offsets)).argmax(1), proba)
 
 
-@dataclass(frozen=True)
-class ValueReader:
-    """`y` is the targets less `centre`, over `spread`."""
+class ValueReadout(Record, tag="values", tag_field="readout"):
+    """An affine map from standardised outputs to the targets' units."""
 
-    y: np.ndarray
-    weight: np.ndarray
-    centre: np.ndarray
-    spread: np.ndarray
+    centre: tuple[float, ...]
+    spread: tuple[float, ...]
 
-    def __call__(self, outputs: np.ndarray, rows: np.ndarray) -> Readout:
-        """Stretch timid outputs by least squares. Never shrink: the ensemble is less noisy than one fold."""
-        weight = self.weight[rows]
-        slope = (weight @ (outputs * self.y[rows]) + _DOUBT) / (weight @ outputs**2 + _DOUBT)
-        return Readout(
-            centre=tuple(self.centre.tolist()), spread=tuple((self.spread * slope.clip(1, 1.5)).tolist())
-        )
+    def recalibrated(self, outputs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> "ValueReadout":
+        """Undo the shrinkage of mixed targets, by the least-squares slope of the standardised y on outputs.
+
+        The slope is at least 1, since the ensemble is less noisy than the single fold that it is fitted on.
+        """
+        slope = (weight @ (outputs * y) + _PRIOR_ROWS) / (weight @ outputs**2 + _PRIOR_ROWS)
+        return ValueReadout(self.centre, tuple((self.spread * slope.clip(1, 1.5)).tolist()))
+
+    def __call__(self, outputs: np.ndarray) -> Prediction:
+        return Prediction(outputs * np.array(self.spread) + np.array(self.centre))
+
+
+Readout = ClassReadout | ValueReadout

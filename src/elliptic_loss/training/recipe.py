@@ -1,11 +1,11 @@
 """How long and how fast to train. Every method gets the same recipe."""
 
 import math
-from dataclasses import dataclass
+
+from elliptic_loss.stored import Record
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(Record):
     """The optimiser's settings, and when candidates are judged."""
 
     steps: int
@@ -21,7 +21,8 @@ class Recipe:
     survivors: int = 2
     # The most candidates that one model blends.
     blend: int = 3
-    # The weights that are scored and kept are a running mean over about this share of the steps so far.
+    # The weights that are scored and kept are a running mean over about this share of the steps so far
+    # (Polyak and Juditsky 1992).
     averaging: float = 0.25
     accumulate: int = 1
 

@@ -1,51 +1,51 @@
 """Training all candidates × folds together, keeping each member's best weights."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from elliptic_loss.errors import InputError, TrainingError
-from elliptic_loss.methods.base import Hyperparameters, State
+from elliptic_loss.archive import filed, under
+from elliptic_loss.errors import TrainingError
+from elliptic_loss.methods.base import State
 from elliptic_loss.methods.erm import ERM
+from elliptic_loss.networks.devices import borrowed_generators, seed_generators
 from elliptic_loss.networks.members import Members
-from elliptic_loss.training.checkpoint import Checkpoint
-from elliptic_loss.training.devices import borrowed_generators, seed_generators
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge
-from elliptic_loss.training.loop import Trainer, under
+from elliptic_loss.training.loop import Trainer
 
 _FIRST_STAGE_CHECKS = 5
+# Is told after each step the share that is done, and given a function for the state to resume from.
+AfterStep = Callable[[float, Callable[[], dict[str, Tensor]]], None]
 
 
 @dataclass
 class Search:
-    """The members of the `alive` candidates, candidate by candidate, each at its best check.
+    """The state of a search: the members of the `alive` candidates in turn, each at its best check.
 
     `losses` and `eligible` are (candidates, F + 1), with one column for each of the judge's losses.
     """
 
-    candidates: list[Hyperparameters]
     alive: Tensor
     best: Members
     losses: Tensor
     eligible: Tensor
 
     def tensors(self) -> dict[str, Tensor]:
-        best = {f"best/{name}": values for name, values in self.best.state_dict().items()}
+        best = filed("best", self.best.state_dict())
         return best | {"alive": self.alive, "losses": self.losses, "eligible": self.eligible}
 
 
-def search(job: Job, judge: Judge) -> Search:
-    """Train every candidate of the job's method on every fold."""
-    if objection := job.method.objection(job.problem):
-        raise InputError(f"The method {job.method.name} does not apply here: {objection}.")
+def search(
+    job: Job, judge: Judge, saved: dict[str, Tensor] | None = None, after_step: AfterStep | None = None
+) -> Search:
+    """Train every candidate on every fold, from the start or from a `saved` state."""
     recipe = job.recipe
     checks = {-(-recipe.steps * check // recipe.checks): check for check in range(1, recipe.checks + 1)}
     with borrowed_generators(job.device), torch.enable_grad():
-        checkpoint = Checkpoint(job)
-        saved = checkpoint.read()
         trainer, found = _begin(job) if saved is None else _resume(job, saved)
         while trainer.step < recipe.steps:
             trainer.advance()
@@ -53,10 +53,8 @@ def search(job: Job, judge: Judge) -> Search:
                 _check(trainer, judge, found)
                 if checks[trainer.step] == recipe.drop_after:
                     _drop_weak(trainer, found)
-            if checkpoint.is_due(last=trainer.step == recipe.steps):
-                checkpoint.write(trainer.tensors() | found.tensors())
-            if job.watch.progress:
-                job.watch.progress(trainer.step / recipe.steps)
+            if after_step:
+                after_step(trainer.step / recipe.steps, lambda: trainer.tensors() | found.tensors())
     if not (found.losses.isfinite() & found.eligible).any(0).all():
         raise TrainingError("Training diverged: no candidate gave finite outputs on the held-out rows.")
     return found
@@ -67,15 +65,16 @@ def _fresh(job: Job, copies: int) -> tuple[Members, State]:
     seed_generators(job.device, job.seed)
     fold = torch.arange(job.folds).repeat(copies)
     draw = (job.fold != fold[:, None]).float()
-    if job.weight is not None:
-        weighted = draw * job.weight
+    factors = job.weight, None if job.fold_draws is None else job.fold_draws[fold]
+    for factor in (factor for factor in factors if factor is not None):
+        weighted = draw * factor
         # With all the weight in its own fold, a member still has to draw something.
         draw = torch.where(weighted.sum(1, keepdim=True) > 0, weighted, draw)
     return job.network(job.folds).take(fold), {"draw": draw}
 
 
 def _begin(job: Job) -> tuple[Trainer, Search]:
-    candidates = job.method.candidates(job.problem)
+    candidates = job.candidates
     network, state = _fresh(job, len(candidates))
     for name in candidates[0]:
         state[name] = torch.tensor([float(c[name]) for c in candidates]).repeat_interleave(job.folds)
@@ -83,16 +82,14 @@ def _begin(job: Job) -> tuple[Trainer, Search]:
     trainer = Trainer(job, network, state)
     losses = torch.full((len(candidates), job.folds + 1), torch.inf)
     best = deepcopy(trainer.average)
-    return trainer, Search(candidates, torch.arange(len(candidates)), best, losses, losses > 0)
+    return trainer, Search(torch.arange(len(candidates)), best, losses, losses > 0)
 
 
 def _resume(job: Job, saved: dict[str, Tensor]) -> tuple[Trainer, Search]:
     trainer = Trainer(job, *_fresh(job, 1))
     trainer.restore(saved)
     best = trainer.average.holding(under("best", saved))
-    return trainer, Search(
-        job.method.candidates(job.problem), saved["alive"], best, saved["losses"], saved["eligible"]
-    )
+    return trainer, Search(saved["alive"], best, saved["losses"], saved["eligible"])
 
 
 def _first_stage(job: Job) -> Tensor:

@@ -4,42 +4,42 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.utils.class_weight import compute_sample_weight
 
-from elliptic_loss.models.base import Model
-from elliptic_loss.training.readout import Answers
-from elliptic_loss.training.recipe import table_folds
-from elliptic_loss.workflows.study import Study
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.model.plan import seed_of, split_of
+from elliptic_loss.model.supervision import Supervision
+from elliptic_loss.settings import Settings
+from elliptic_loss.workflows.experiment import Experiment
 
 NAME = "gbdt"
 
 
-def boosted_answers(study: Study, like: Model) -> Answers:
-    """Answer the study's scored rows. Aiming at the worst cell, it weights the cells equally."""
-    features = study.plain_features()
-    assert features is not None
-    (train, test, copies), labels, seed = features, like._prepared(study.labels), like._seed()
-    problem, draws = like._known_in_training(labels.problem(like._worst())[0]), labels.draw_weights()
-    weight = np.ones(len(train)) if draws is None else draws.numpy()
+def boosted_prediction(experiment: Experiment, settings: Settings) -> Prediction:
+    """Predict the experiment's scored rows. Aiming at the worst cell, it weights the cells equally."""
+    data, seed = experiment.data, seed_of(settings)
+    supervision, x, y = Supervision(data.dataset, settings), data.features, data.dataset.y
+    problem = supervision.problem
+    weight = np.ones(len(x)) if supervision.draws is None else supervision.draws.numpy()
     if problem.worst:
         weight = compute_sample_weight("balanced", problem.cells.numpy())
 
-    def answer(rows: np.ndarray, x: np.ndarray) -> Answers:
+    def predict(rows: np.ndarray, new: np.ndarray) -> Prediction:
         if not problem.classes:
-            regressor = HistGradientBoostingRegressor(random_state=seed).fit(
-                train[rows], labels.y[rows], weight[rows]
-            )
-            return Answers(regressor.predict(x)[:, None], None)
+            regressor = HistGradientBoostingRegressor(random_state=seed).fit(x[rows], y[rows], weight[rows])
+            return Prediction(regressor.predict(new)[:, None])
         # Its early stopping holds out rows of every class, which a class of one row cannot give.
-        stopping = False if 1 in np.bincount(labels.y[rows]) else "auto"
+        stopping = False if 1 in np.bincount(y[rows]) else "auto"
         classifier = HistGradientBoostingClassifier(early_stopping=stopping, random_state=seed)
-        classifier.fit(train[rows], labels.y[rows], weight[rows])
-        proba = np.zeros((len(x), problem.classes))
-        proba[:, classifier.classes_] = classifier.predict_proba(x)[:, : len(classifier.classes_)]
-        return like._decided(Answers(proba, proba.argmax(1)))
+        classifier.fit(x[rows], y[rows], weight[rows])
+        proba = np.zeros((len(new), problem.classes))
+        proba[:, classifier.classes_] = classifier.predict_proba(new)[:, : len(classifier.classes_)]
+        return Prediction(proba.argmax(1), proba).at_threshold(supervision.threshold)
 
-    fold = labels.folds(copies, like._folds() or table_folds(len(train)), seed)
-    if test is not None:
-        return answer(np.arange(len(train)) if labels.validation is None else np.flatnonzero(fold != 0), test)
-    held = [np.flatnonzero(fold == f) for f in range(fold.max() + 1)]
-    return Answers.gathered(
-        [answer(np.flatnonzero(fold != f), train[rows]) for f, rows in enumerate(held)], held
-    )
+    split = split_of(data, settings, seed)
+    if experiment.test is None:
+        held_out = split.held_out()
+        return Prediction.gathered(
+            [predict(split.training(f), x[rows]) for f, rows in enumerate(held_out)], held_out
+        )
+    typed = data.schema.read(experiment.test.frame, settings.hints)
+    rows = np.arange(len(x)) if data.dataset.validation is None else split.training(0)
+    return predict(rows, data.featurizer.transform(typed, experiment.test_workspace))

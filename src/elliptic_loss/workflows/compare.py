@@ -1,87 +1,89 @@
 """`elliptic compare`: methods × seeds on the same splits."""
 
-import json
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import torch
 
+from elliptic_loss.archive import read_archive, write_archive
+from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError, check_choice, check_count
+from elliptic_loss.features.base import Workspace
 from elliptic_loss.files import write_json
 from elliptic_loss.methods.catalogue import METHODS
 from elliptic_loss.metrics.definitions import row_values
-from elliptic_loss.models.base import Model
+from elliptic_loss.model.checkpoint import Monitor
+from elliptic_loss.model.fitting import train
+from elliptic_loss.model.migrations import comparison_from_format_1
+from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.report.contents import CompareReport, MethodRuns
 from elliptic_loss.report.pages import write_compare_report
 from elliptic_loss.report.ranking import RankedRow, ranked_rows
 from elliptic_loss.report.verdicts import verdict
-from elliptic_loss.training.archive import read_archive, write_archive
-from elliptic_loss.training.job import Watch
-from elliptic_loss.training.readout import Answers
+from elliptic_loss.settings import Settings
 from elliptic_loss.workflows import boosting
-from elliptic_loss.workflows.opening import open_study
+from elliptic_loss.workflows.experiment import Experiment, Observer, evaluate
+from elliptic_loss.workflows.opening import DataFiles, open_experiment
 from elliptic_loss.workflows.outputs import REPORT_FILE, check_folder, noting_warnings, versions
-from elliptic_loss.workflows.study import Observer, Request, Study, Unobserved, best_settings
 
 ALL_METHODS = (*METHODS, boosting.NAME)
+_FREE_TO_CHANGE = ("method", "random_state", "device")
 
 
 @dataclass(frozen=True)
 class Compared:
+    """The report of a comparison, and its methods in their ranks."""
+
     report: CompareReport
     rows: list[RankedRow]
 
 
 def compare(
-    request: Request,
-    options: Mapping[str, Any],
+    files: DataFiles,
+    settings: Settings,
     out: Path,
-    *,
+    observer: Observer,
     methods: Sequence[str] = ALL_METHODS,
     seeds: int = 3,
     metric: str | None = None,
     overwrite: bool = False,
-    observer: Observer | None = None,
 ) -> Compared:
-    """Run what `out` does not hold yet. The seeds count up from the options' `random_state`."""
-    observer, runs = observer or Unobserved(), out / "runs"
-    methods = [check_choice("--methods", name, ALL_METHODS) for name in dict.fromkeys(methods)]
-    options = dict(options)
-    first = options.pop("random_state", 0)
-    numbers = range(first, first + check_count("--seeds", seeds))
+    """Run what `out` does not hold yet. The seeds count up from the settings' `random_state`."""
+    runs, metric = out / "runs", metric or settings.objective
+    methods = [check_choice("methods", name, ALL_METHODS) for name in dict.fromkeys(methods)]
+    numbers = range(settings.random_state, settings.random_state + check_count("seeds", seeds))
     check_folder(out, [] if (runs / "setup.json").exists() else [REPORT_FILE, "runs"], overwrite)
-    study = open_study(request, options, runs, observer)
-    model = study.model(options)
-    model._objection(study.labels)  # Bad settings are refused here, before the folder is claimed.
-    metric = metric or model.objective
-    row_values(study.constant(), metric)
-    observer.read(study)
-    _claim(runs, _setup(request, model, study), overwrite)
+    experiment = open_experiment(files, Workspace(settings, runs, observer.task))
+    Supervision(
+        experiment.train, experiment.settings
+    )  # Bad settings are refused before the folder is claimed.
+    row_values(experiment.constant(), metric)
+    observer.read(experiment)
+    _claim(runs, {**asdict(files), **settings.to_json(), "data": experiment.digest, "test": None}, overwrite)
 
     report = CompareReport(
-        target=study.target.name,
-        methods=[
-            _method_runs(study, {**options, "method": name}, numbers, runs, observer) for name in methods
-        ],
-        constant=study.constant(),
-        scored_rows=study.scored_rows,
+        target=experiment.train.target.reading.name,
+        methods=[_method_runs(experiment, name, numbers, runs, observer) for name in methods],
+        constant=experiment.constant(),
+        scored_rows=experiment.scored_rows,
         metric=metric,
-        seen_groups=study.seen_groups,
-        notes=study.notes,
+        seen_groups=experiment.seen_groups,
+        notes=experiment.notes,
     )
     rows = ranked_rows(report)
     record = {
         "verdict": verdict(report),
         "metric": metric,
         "methods": [asdict(row) for row in rows],
-        "scored": study.scored_rows,
-        "notes": study.notes,
-        "sha256": study.digest,
+        "scored": experiment.scored_rows,
+        "notes": experiment.notes,
+        "sha256": experiment.digest,
         "seeds": list(numbers),
-        "options": options,
+        "options": {name: getattr(settings, name) for name in settings.changed(Settings)},
         "versions": versions(),
     }
     write_json(out / "compare.json", record)
@@ -89,20 +91,20 @@ def compare(
     return Compared(report, rows)
 
 
-def _setup(request: Request, model: Model, study: Study) -> dict[str, Any]:
-    settings = {**asdict(request), **model.get_params(), "data": study.digest, "test": None, "device": None}
-    return json.loads(json.dumps(settings))
-
-
 def _claim(runs: Path, setup: dict[str, Any], overwrite: bool) -> None:
-    """Earlier runs count only if they had the same data and options."""
-    path = runs / "setup.json"
+    """Earlier runs count only if they had the same data and settings."""
+    path, setup = runs / "setup.json", msgspec.json.decode(msgspec.json.encode(setup | {"version": 2}))
     if overwrite:
         for earlier in (*runs.glob("*.run"), *runs.glob("*.checkpoint")):
             earlier.unlink()
     elif path.exists():
-        before = json.loads(path.read_text(encoding="utf-8"))
-        if changed := [name for name in before if before[name] != setup.get(name)]:
+        before = msgspec.json.decode(path.read_bytes())
+        before = Settings().to_json() | (
+            before if "version" in before else comparison_from_format_1(before, setup)
+        )
+        if changed := [
+            name for name in before if name not in _FREE_TO_CHANGE and before[name] != setup.get(name)
+        ]:
             raise InputError(
                 f"{runs.parent} holds a comparison that cannot be resumed: {', '.join(changed)} "
                 "changed. Give another --out, or --overwrite to start afresh."
@@ -112,45 +114,44 @@ def _claim(runs: Path, setup: dict[str, Any], overwrite: bool) -> None:
 
 
 def _method_runs(
-    study: Study, options: dict[str, Any], seeds: range, runs: Path, observer: Observer
+    experiment: Experiment, name: str, seeds: range, runs: Path, observer: Observer
 ) -> MethodRuns:
-    name = options["method"]
-    if objection := _objection(study, options):
+    if objection := _objection(experiment, name):
         return MethodRuns(name, problem=objection, applies=False)
-    outcomes, seconds, settings = [], [], []
+    outcomes, seconds, chosen = [], [], []
     for seed in seeds:
         path = runs / f"{name}-{seed}.run"
         if not path.exists():
-            watch = Watch(observer.task(f"{name}, seed {seed}"), path.with_suffix(".checkpoint"))
+            monitor = Monitor(observer.task(f"{name}, seed {seed}"), path.with_suffix(".checkpoint"))
             try:
-                _run(study, {**options, "random_state": seed}, path, watch)
+                _run(experiment, name, seed, path, monitor)
             except Exception as error:  # One method's failure must not lose the others.
                 return MethodRuns(name, problem=f"seed {seed}: {error or type(error).__name__}")
-        facts, tensors = read_archive(path, "checkpoint")
-        chosen = tensors["chosen"].numpy() if "chosen" in tensors else None
-        outcomes.append(study.outcome(Answers(tensors["values"].numpy(), chosen)))
+        facts, tensors, _ = read_archive(path, "checkpoint")
+        prediction = Prediction(*(tensors[part].numpy() for part in ("chosen", "values") if part in tensors))
+        outcomes.append(experiment.scored.outcome(prediction))
         seconds.append(facts["seconds"])
-        settings.append(facts["settings"])
-        study.notes += [note for note in facts["notes"] if note not in study.notes]
-    return MethodRuns(name, outcomes, seconds, settings)
+        chosen.append(facts["settings"])
+        experiment.notes += [note for note in facts["notes"] if note not in experiment.notes]
+    return MethodRuns(name, outcomes, seconds, chosen)
 
 
-def _objection(study: Study, options: dict[str, Any]) -> str | None:
-    if options["method"] == boosting.NAME:
-        return "it needs a table or a frozen backbone" if study.plain_features() is None else None
-    return study.model(options)._objection(study.labels)
+def _objection(experiment: Experiment, name: str) -> str | None:
+    if name == boosting.NAME:
+        return "it needs a table or a frozen backbone" if experiment.data.fine_tuned else None
+    return Supervision(experiment.train, replace(experiment.settings, method=name)).objection()
 
 
-def _run(study: Study, options: dict[str, Any], path: Path, watch: Watch) -> None:
-    model, began = study.model(options), time.perf_counter()
-    notes: list[str] = []
-    if model.method == boosting.NAME:
-        answers, settings = boosting.boosted_answers(study, model), {}
+def _run(experiment: Experiment, name: str, seed: int, path: Path, monitor: Monitor) -> None:
+    experiment.data.inputs()  # All methods share the encoding, so it counts towards the time of none.
+    settings, began, notes = replace(experiment.settings, random_state=seed), time.perf_counter(), list[str]()
+    if name == boosting.NAME:
+        prediction, chosen = boosting.boosted_prediction(experiment, settings), {}
     else:
         with noting_warnings(notes):
-            study.fit(model, watch)
-        answers, settings = study.answers(model), best_settings(model)
-    facts = {"seconds": time.perf_counter() - began, "settings": settings, "notes": notes}
-    tensors = {name: torch.tensor(array) for name, array in answers._asdict().items() if array is not None}
-    write_archive(path, "checkpoint", facts, tensors)
+            fit = train(experiment.data, replace(settings, method=name), monitor)
+        prediction, chosen = evaluate(fit, experiment), fit.model.best.shown().settings
+    facts = {"seconds": time.perf_counter() - began, "settings": chosen, "notes": notes}
+    arrays = {"values": prediction.outputs, "chosen": prediction.chosen}
+    write_archive(path, "checkpoint", facts, {k: torch.tensor(a) for k, a in arrays.items() if a is not None})
     path.with_suffix(".checkpoint").unlink(missing_ok=True)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from elliptic_loss.cells.names import ColumnFinder, listed, names_a_key
 from elliptic_loss.cells.text import ColumnText
+from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.features.schema import Schema
 
 _SAMPLE_ROWS = 10_000
@@ -15,30 +16,20 @@ _SUM_CANDIDATES = 50
 _MOST_TERMS = 6
 
 
-def diagnose(
-    typed_features: pd.DataFrame,
-    raw_frame: pd.DataFrame,
-    schema: Schema,
-    target_values: np.ndarray,
-    task: str,
-    groups: np.ndarray | None = None,
-    split_by_given: bool = False,
-) -> list[str]:
+def diagnose(dataset: Dataset, typed: pd.DataFrame, schema: Schema) -> list[str]:
     """Sentences on columns that give the target away, stand still within a group, or repeat an ID."""
-    rows = np.random.default_rng(0).permutation(len(typed_features))[:_SAMPLE_ROWS]
-    targets = np.asarray(target_values).reshape(len(typed_features), -1)[rows]
-    found = [note for y in targets.T for note in _giveaways(typed_features.iloc[rows], y, task)]
-    if groups is not None:
-        found += _group_quirks(typed_features, np.asarray(groups))
-    if not split_by_given:
-        found += _repeated_ids(raw_frame, schema)
-    return list(dict.fromkeys(found))
+    rows = np.random.default_rng(0).permutation(len(typed))[:_SAMPLE_ROWS]
+    found = list(_giveaways(typed.iloc[rows], dataset.y[rows], regression=not dataset.classes))
+    if dataset.groups is not None:
+        found += _group_quirks(typed, dataset.groups)
+    if dataset.units is None:
+        found += _repeated_ids(dataset.frame, schema)
+    return found
 
 
-def _giveaways(features: pd.DataFrame, y: np.ndarray, task: str) -> Iterator[str]:
+def _giveaways(features: pd.DataFrame, y: np.ndarray, regression: bool) -> Iterator[str]:
     if len(y) < _ENOUGH_ROWS:
         return
-    regression = task == "regression"
     outcome = pd.Series(y).rank().to_numpy() if regression else y
     advice = "If that is not known at the time of prediction, use --drop."
     if alone := [name for name, column in features.items() if _determines(column, outcome, regression)]:

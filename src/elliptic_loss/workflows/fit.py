@@ -1,168 +1,159 @@
 """`elliptic fit`: from data to a model, its scores and a report."""
 
-from collections.abc import Mapping
+import io
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
+from PIL import Image
 
-from elliptic_loss.errors import InputError
+from elliptic_loss.cells.names import as_names
+from elliptic_loss.errors import InputError, setting
+from elliptic_loss.features.base import Workspace
 from elliptic_loss.files import write_json
+from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.methods.elliptic import Elliptic
-from elliptic_loss.metrics.scores import Scores, score
-from elliptic_loss.models.base import Model
+from elliptic_loss.model.checkpoint import Monitor
+from elliptic_loss.model.file import save_model
+from elliptic_loss.model.fitting import Fit, train
+from elliptic_loss.model.supervision import Supervision
+from elliptic_loss.networks.devices import choose_device, process_group, rank_and_world
 from elliptic_loss.report.contents import FitReport, Thumbnail
 from elliptic_loss.report.pages import write_fit_report
 from elliptic_loss.report.verdicts import verdict
-from elliptic_loss.training.devices import choose_device, process_group, rank_and_world
-from elliptic_loss.training.job import Watch
-from elliptic_loss.workflows.opening import open_study
+from elliptic_loss.settings import Settings
+from elliptic_loss.workflows.experiment import Experiment, Observer, Unobserved, evaluate
+from elliptic_loss.workflows.opening import DataFiles, open_experiment
 from elliptic_loss.workflows.outputs import MODEL_FILE, REPORT_FILE, check_folder, noting_warnings, versions
-from elliptic_loss.workflows.study import Observer, Request, Study, Unobserved, candidates_of
 
 _METRICS_FILE = "metrics.json"
-_THUMBNAILS = 12
-
-
-@dataclass(frozen=True)
-class Fitted:
-    model: Model
-    report: FitReport
-    scores: dict[str, Scores]
+_THUMBNAILS, _THUMBNAIL_SIDE = 12, 96
 
 
 def fit(
-    request: Request,
-    options: Mapping[str, Any],
+    files: DataFiles,
+    settings: Settings,
     out: Path,
-    *,
+    observer: Observer,
     overwrite: bool = False,
     resume: bool = False,
-    checkpoint_seconds: float = Watch.seconds,
-    observer: Observer | None = None,
-) -> Fitted | None:
-    """Train the model that `options` describe, and ERM beside it. Under torchrun, only rank 0 returns."""
-    observer, unfinished = observer or Unobserved(), out / "unfinished"
+    checkpoint_seconds: float = Monitor.seconds,
+) -> FitReport | None:
+    """Train the model that `settings` describe, and ERM beside it. Under torchrun, only rank 0 returns."""
+    unfinished = out / "unfinished"
     checkpoints = sorted(unfinished.glob("*.checkpoint"))
     # An interrupted run was started with leave to replace whatever the folder holds.
     check_folder(out, [MODEL_FILE, _METRICS_FILE, REPORT_FILE], overwrite or (resume and bool(checkpoints)))
     if checkpoints and not (resume or overwrite):
         raise InputError(f"{out} holds an unfinished run. Continue it with --resume, or --overwrite it.")
-    with process_group(choose_device(options.get("device", "auto"))):
+    with process_group(choose_device(settings.device)):
         leads = rank_and_world()[0] == 0
-        observer = observer if leads else Unobserved()
-        study = open_study(request, options, unfinished, observer)
-        model = study.model(options)
-        _check_settings(model, options, study)
-        names = [model.method, *filter(None, [_baseline(model, study)])]
-        if resume and (others := [path.stem for path in checkpoints if path.stem not in names]):
+        observer, resumed = observer if leads else Unobserved(), checkpoints if resume else []
+        experiment = open_experiment(files, Workspace(settings, unfinished, observer.task), *resumed[:1])
+        names = _methods(experiment)
+        if others := [path.stem for path in resumed if path.stem not in names]:
             raise InputError(
                 f"{out} holds an unfinished run of {others[0]}. Give that --method, or --overwrite."
             )
-        observer.read(study)
+        observer.read(experiment)
         out.mkdir(parents=True, exist_ok=True)
         for stale in () if resume else checkpoints:
             stale.unlink(missing_ok=True)
-        models = [study.model({**options, "method": name}) for name in names]
-        for name, each in zip(names, models, strict=True):
-            with noting_warnings(study.notes):
-                study.fit(
-                    each, Watch(observer.task(name), unfinished / f"{name}.checkpoint", checkpoint_seconds)
-                )
+        fits = []
+        experiment.data.inputs()  # The encoding has a progress bar of its own.
+        for name in names:
+            monitor = Monitor(observer.task(name), unfinished / f"{name}.checkpoint", checkpoint_seconds)
+            with noting_warnings(experiment.notes):
+                fits.append(train(experiment.data, replace(experiment.settings, method=name), monitor))
     if not leads:
         return None
     try:
-        fitted = _assess(study, *models)
-        write_json(out / _METRICS_FILE, _record(request, study, fitted))
-        write_fit_report(fitted.report, out / REPORT_FILE)
+        report = fit_report(experiment, *fits)
+        write_json(out / _METRICS_FILE, _record(files, settings, experiment, fits[0], report))
+        write_fit_report(report, out / REPORT_FILE)
     finally:
-        models[0].save(out / MODEL_FILE)
+        save_model(fits[0].model, out / MODEL_FILE)
     for used in (*unfinished.glob("*.checkpoint"), *unfinished.glob("*.features")):
         used.unlink()
     with suppress(OSError):
         unfinished.rmdir()
-    return fitted
+    return report
 
 
-def _check_settings(model: Model, options: Mapping[str, Any], study: Study) -> None:
-    if objection := model._objection(study.labels):
-        raise InputError(f"The method {model.method} does not apply here: {objection}.")
-    given = [name for name in ("sigma", "drift", "weighting", "pairing") if name in options]
-    if given and not isinstance(model._method(), Elliptic):
-        raise InputError(f"--{given[0]} is a setting of bridges, which {model.method} does not have.")
-
-
-def _baseline(model: Model, study: Study) -> str | None:
-    """Aiming at the worst cell, elliptic starts evenly from the cells, so its rival does too."""
-    can_balance = bool(study.target.classes) or model.train_on_groups
-    name = "balanced" if model.objective == "worst" and can_balance else "erm"
-    return None if model.method == name else name
-
-
-def _assess(study: Study, model: Model, baseline: Model | None = None) -> Fitted:
-    answers, forecast, features = study.explained(model)
-    numbers = np.arange(1, len(features) + 1) if study.row_numbers is None else study.row_numbers
-    thumbnails = [
-        Thumbnail(png, int(numbers[row]), float(forecast.loss[row]))
-        for row in np.argsort(-forecast.loss)[:_THUMBNAILS]
-        if (png := study.thumbnail(row))
+def _methods(experiment: Experiment) -> list[str]:
+    """Check the settings, and return the names of the method and of its rival."""
+    settings = experiment.settings
+    (supervision := Supervision(experiment.train, settings)).require_applicable()
+    given = [
+        name for name in settings.changed(Settings) if name in ("sigma", "drift", "weighting", "pairing")
     ]
-    report = FitReport(
-        target=study.target.name,
-        method=model.method,
-        model=study.outcome(answers),
-        baseline=None if baseline is None else study.outcome(study.answers(baseline)),
-        baseline_name="balanced ERM" if baseline and baseline.method == "balanced" else "ERM",
-        constant=study.constant(),
-        scored_rows=study.scored_rows,
-        metric=model.objective,
-        seen_groups=study.seen_groups,
+    if given and not isinstance(supervision.method, Elliptic):
+        raise InputError(
+            f"{setting(given[0])} is a setting of bridges, which {settings.method} does not have."
+        )
+    # Aiming at the worst cell, elliptic starts evenly from the cells, so its rival does too.
+    balances = settings.aims_at_worst and (experiment.train.classes or settings.train_on_groups)
+    return list(dict.fromkeys([settings.method, "balanced" if balances else "erm"]))
+
+
+def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> FitReport:
+    """Score a fit on the experiment's rows, beside its rival and a constant."""
+    scored, prediction = experiment.scored, evaluate(fit, experiment, forecast=True)
+    numbers = np.arange(1, len(scored) + 1) if experiment.row_numbers is None else experiment.row_numbers
+    expected, thumbnails = np.asarray(prediction.expected_loss), []
+    for row in np.argsort(-expected)[:_THUMBNAILS] if experiment.data.pictures else ():
+        pixels = Pictures(scored.frame["image"]).read([row], _THUMBNAIL_SIDE)[0]
+        Image.fromarray(pixels).save(png := io.BytesIO(), "PNG")
+        thumbnails.append(Thumbnail(png.getvalue(), int(numbers[row]), float(expected[row])))
+    return FitReport(
+        target=scored.target.reading.name,
+        method=fit.model.settings.method,
+        model=scored.outcome(prediction),
+        baseline=None if rival is None else scored.outcome(evaluate(rival, experiment)),
+        baseline_name="balanced ERM" if rival and rival.model.settings.method == "balanced" else "ERM",
+        constant=experiment.constant(),
+        scored_rows=experiment.scored_rows,
+        metric=experiment.settings.objective,
+        seen_groups=experiment.seen_groups,
         row_numbers=numbers,
-        candidates=candidates_of(model),
-        features=features,
-        expected_loss=forecast.loss,
-        columns=study.columns,
-        notes=study.notes,
+        candidates=[trial.shown() for trial in fit.model.trials],
+        features=prediction.features,
+        expected_loss=expected,
+        columns=experiment.columns,
+        notes=experiment.notes,
         thumbnails=thumbnails,
     )
-    outcomes = {
-        model.method: report.model,
-        report.baseline_name: report.baseline,
-        "constant": report.constant,
-    }
-    scores = {
-        name: score(outcome, report.seen_groups) for name, outcome in outcomes.items() if outcome is not None
-    }
-    return Fitted(model, report, scores)
 
 
-def _record(request: Request, study: Study, fitted: Fitted) -> dict[str, Any]:
-    model, report = fitted.model, fitted.report
+def _record(
+    files: DataFiles, settings: Settings, experiment: Experiment, fit: Fit, report: FitReport
+) -> dict[str, Any]:
     return {
         "verdict": verdict(report),
-        "target": study.target.name,
-        "task": study.target.task,
-        "method": model.method,
-        "objective": model.objective,
-        "sigma": model.sigma_,
-        "scores": {name: asdict(scores) for name, scores in fitted.scores.items()},
-        "candidates": [asdict(candidate) for candidate in report.candidates],
-        "columns": dict(study.columns),
-        "notes": study.notes,
+        "target": report.target,
+        "task": experiment.train.target.reading.task,
+        "method": settings.method,
+        "objective": settings.objective,
+        "sigma": fit.model.sigma,
+        "scores": {name: asdict(scores) for name, scores in report.scores.items()},
+        "candidates": msgspec.to_builtins(report.candidates),
+        "columns": dict(experiment.columns),
+        "notes": experiment.notes,
         "data": {
-            "name": request.data.name,
-            "test": request.test and request.test.name,
-            "sha256": study.digest,
+            "name": files.data.name,
+            "test": files.test and files.test.name,
+            "sha256": experiment.digest,
         },
         "split": {
-            "scored": study.scored_rows,
-            "training_rows": len(study.train.y),
-            "test_rows": 0 if study.test is None else len(study.test.y),
-            "held_out_rows_by_fold": np.bincount(model._held_out.fold).tolist(),
-            "split_by": list(request.split_by),
+            "scored": experiment.scored_rows,
+            "training_rows": len(experiment.train),
+            "test_rows": len(experiment.test or ()),
+            "held_out_rows_by_fold": np.bincount(fit.fold).tolist(),
+            "split_by": list(as_names(settings.split_by)),
         },
-        "seed": model.random_state,
+        "seed": settings.random_state,
         "versions": versions(),
     }

@@ -1,17 +1,44 @@
-"""Deciding whether DATA is a table or a set of images, and reading it."""
+"""From the files that a command names to an `Experiment`, whether they hold a table or images."""
 
-from collections.abc import Collection, Mapping
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from elliptic_loss.cells.names import name_key
-from elliptic_loss.errors import InputError
-from elliptic_loss.io.images.layouts import ImageSet, find_images, images_in_table, is_image_source
+import numpy as np
+import pandas as pd
+
+from elliptic_loss.cells.names import ColumnFinder, as_names, find_column, name_key
+from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.keys import key_columns
+from elliptic_loss.data.split import Split, copies_in
+from elliptic_loss.data.targets import Target, read_target, refuse_constant
+from elliptic_loss.errors import InputError, prefixed, setting
+from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.embedding import choose_backbone
+from elliptic_loss.features.profile import Profile
+from elliptic_loss.io.images.layouts import find_images, images_in_table, is_image_source
+from elliptic_loss.io.images.sets import TEST, TRAIN, VALIDATION, ImageSet
 from elliptic_loss.io.tables.layout import Layout
 from elliptic_loss.io.tables.reading import read_table
-from elliptic_loss.workflows.image_study import ImageStudy
-from elliptic_loss.workflows.study import Observer, Request, Study
-from elliptic_loss.workflows.table_study import TableStudy
+from elliptic_loss.model.checkpoint import read_checkpoint
+from elliptic_loss.model.plan import IMAGE_PARTS
+from elliptic_loss.model.training_data import TrainingData
+from elliptic_loss.settings import ImageSettings, Settings
+from elliptic_loss.workflows.diagnosis import diagnose
+from elliptic_loss.workflows.experiment import Experiment
+
+
+@dataclass(frozen=True)
+class DataFiles:
+    """The files to train and to test on, and what the user said about them beside the model's settings."""
+
+    data: Path
+    test: Path | None = None
+    layout: Layout = field(default_factory=Layout)
+    target: str | None = None
+    positive: tuple[str, ...] = ()
+    image_column: str | None = None
 
 
 def open_images(
@@ -25,22 +52,128 @@ def open_images(
     return images
 
 
-def open_study(request: Request, options: Mapping[str, Any], cache: Path, observer: Observer) -> Study:
-    """Read and check all the data. `cache` is a folder for what is slow to compute from it."""
-    named = [*filter(None, [request.target, request.image_column]), *request.groups, *request.split_by]
-    if is_image_source(request.data):
-        images = open_images(request.data, request.image_column, request.layout, named)
+def open_experiment(files: DataFiles, workspace: Workspace, checkpoint: Path | None = None) -> Experiment:
+    """Read and check all the data. To resume a `checkpoint`, its columns are read as that run read them."""
+    settings, notes = workspace.settings, list[str]()
+    keys = as_names(settings.groups) + as_names(settings.split_by)
+    named = [*filter(None, [files.target, files.image_column]), *keys]
+    if is_image_source(files.data):
+        images: ImageSet | None = open_images(files.data, files.image_column, files.layout, named)
     else:
-        frame = read_table(request.data, request.layout, named)
-        kept = frame.loc[
-            :, [name_key(name) not in map(name_key, request.hints.drop) for name in frame.columns]
+        frame = read_table(files.data, files.layout, named, notes)
+        dropped = frame.columns.map(name_key).isin(map(name_key, as_names(settings.drop)))
+        images = images_in_table(frame.loc[:, ~dropped], files.data, files.image_column, notes)
+    if images is None:
+        return _table_experiment(frame, notes, files, workspace, checkpoint)
+    if files.test is not None:
+        images = images.tested_on(open_images(files.test, files.image_column, files.layout, named))
+    return image_experiment(images, files, workspace, checkpoint)
+
+
+def _dataset(inputs: pd.DataFrame, target: Target, table: pd.DataFrame, settings: Settings) -> Dataset:
+    keys = (key_columns(table, as_names(names)) for names in (settings.groups, settings.split_by))
+    return Dataset(inputs, target, *keys)
+
+
+def _training_data(dataset: Dataset, workspace: Workspace, checkpoint: Path | None) -> TrainingData:
+    refuse_constant(dataset.target)
+    if run := read_checkpoint(checkpoint, dataset, workspace):
+        return TrainingData(dataset, workspace, run.plan.featurizer, run.plan.target)
+    return TrainingData(dataset, workspace)
+
+
+def _table_experiment(
+    frame: pd.DataFrame, notes: list[str], files: DataFiles, workspace: Workspace, checkpoint: Path | None
+) -> Experiment:
+    settings = workspace.settings
+    if files.target is None:
+        raise InputError("Name the column to predict with --target.")
+    if given := settings.changed(ImageSettings):
+        raise InputError(f"{setting(given[0])} is for images, and {files.data} is a table.")
+    name = find_column(frame, files.target)
+    if name_key(name) in map(name_key, as_names(settings.split_by) + as_names(settings.drop)):
+        raise InputError(f"The target {name!r} cannot also be given to --drop or --split-by.")
+    target = read_target(frame[name], settings.hints, settings.task, files.positive, frame)
+    dataset = _dataset(frame.drop(columns=name), target, frame, settings)
+    data = _training_data(dataset, replace(workspace, settings=settings.without_columns([name])), checkpoint)
+    test = None
+    if files.test is not None:
+        test = _test_table(files.test, files.layout, list(frame.columns), data, settings, notes)
+
+    roles = dict.fromkeys(map(name_key, as_names(settings.split_by)), "split-by")
+    roles |= dict.fromkeys(map(name_key, as_names(settings.groups)), "group")
+    columns = [(name, roles.get(name_key(name), kind)) for name, kind in data.schema.kinds.items()]
+    digest = " ".join(map(_sha256, filter(None, [files.data, files.test])))
+    experiment = Experiment(data=data, test=test, digest=digest, columns=columns, notes=notes)
+    if data.typed.shape[1] == 0:
+        raise InputError("No column is left to learn from. Keep one with --numeric or --categorical.")
+    notes += diagnose(data.dataset, data.typed, data.schema)
+    return experiment
+
+
+def _test_table(
+    path: Path, layout: Layout, columns: list[str], data: TrainingData, settings: Settings, notes: list[str]
+) -> Dataset:
+    frame, reading = read_table(path, layout, columns, notes), data.dataset.target.reading
+    if not all(name in ColumnFinder(frame) for name in as_names(settings.split_by)):
+        settings = replace(settings, split_by=None)
+    with prefixed(path):
+        target = reading.read(frame[find_column(frame, reading.name)], settings.hints, frame)
+        test, typed = _dataset(frame, target, frame, settings), data.schema.read(frame, settings.hints)
+    notes.append(Profile.of(data.typed).shift(typed))
+    trained, tested = np.split(copies_in(pd.concat([data.typed, typed])), [len(data.typed)])
+    if repeated := np.isin(tested, trained).sum():
+        notes.append(f"{repeated:,} of the {len(frame):,} test rows repeat a training row's features.")
+    return test
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def image_experiment(
+    images: ImageSet, files: DataFiles, workspace: Workspace, checkpoint: Path | None = None
+) -> Experiment:
+    """The only input is the image. The other columns of its table can be the target, groups or units."""
+    settings, table, notes, split = workspace.settings, images.table, list(images.notes), images.parts()
+    hints, digests = settings.hints, images.pictures.digests()
+    if (name := files.target or images.target) is None:
+        raise InputError("Name the column to predict with --target, or sort the images into class folders.")
+    for named in (*hints.drop, *hints.numeric, *hints.categorical, *(column for column, _ in hints.missing)):
+        find_column(table, named)
+    column = table[find_column(table, name)]
+    reading = read_target(column[split != TEST], hints, settings.task, files.positive, table).reading
+    groups = as_names(settings.groups) or [g for g in images.groups if find_column(table, g) != column.name]
+    target = reading.read(column, hints, table)
+    whole = _dataset(images.pictures.as_frame(), target, table, replace(settings, groups=groups))
+
+    backbone, frozen = choose_backbone(images.pictures.take(split != TEST), settings)
+    mode = "frozen" if frozen else "trained whole"
+    notes.append(f"The only input is the image, at {backbone.size} pixels, to {backbone.name}, {mode}.")
+    if TEST not in split and (VALIDATION in split or not frozen):
+        # The same rows for every seed and method, so that their scores can be paired.
+        train = np.flatnonzero(split == TRAIN)
+        aside = Split.of(whole.take(train), pd.factorize(digests[train])[0], IMAGE_PARTS, seed=0).held_out()[
+            0
         ]
-        if (found := images_in_table(kept, request.data, request.image_column)) is None:
-            return TableStudy.read(request, frame)
-        images = found
-    test = (
-        None
-        if request.test is None
-        else open_images(request.test, request.image_column, request.layout, named)
+        split[train[aside]] = TEST
+        notes.append(f"With no test part, {len(aside):,} training images are set aside for scores.")
+    train, tested = np.flatnonzero(split != TEST), np.flatnonzero(split == TEST)
+    if repeated := np.isin(digests[tested], digests[train]).sum():
+        notes.append(f"{repeated:,} of the {len(tested):,} test images are copies of a training image.")
+
+    dataset = replace(
+        whole.take(train), validation=split[train] == VALIDATION if VALIDATION in split else None
     )
-    return ImageStudy.read(request, options, images, test, cache, observer)
+    settings = replace(settings.without_columns(table.columns), task=reading.task)
+    data = _training_data(dataset, replace(workspace, settings=settings), checkpoint)
+    described = pd.util.hash_pandas_object(table.astype(str), index=False).to_numpy()
+    return Experiment(
+        data=data,
+        test=whole.take(tested).with_reading(data.dataset.target.reading, hints) if len(tested) else None,
+        digest=hashlib.sha256(digests.tobytes() + described.tobytes() + split.tobytes()).hexdigest(),
+        columns=[("image", "image"), *((group, "group") for group in groups)],
+        notes=notes,
+        row_numbers=tested + 1 if len(tested) and files.test is None else None,
+    )

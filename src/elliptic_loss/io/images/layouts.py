@@ -41,13 +41,13 @@ def find_images(
     `layout` and `expected` go to `read_table`. With `keep_unlabelled`, images that lie outside every
     class's folder stay, with the label '', as prediction needs.
     """
-    path = Path(path)
+    path, notes = Path(path), list[str]()
     if not is_image_source(path):
         with _naming(path):
             if image_column is None and (official := read_official(path)):
                 return official
-        frame = read_table(path, layout, [*expected, image_column] if image_column else expected)
-        return images_in_table(frame, path, image_column)
+        frame = read_table(path, layout, [*expected, image_column] if image_column else expected, notes)
+        return images_in_table(frame, path, image_column, notes)
     with _naming(path):
         if path.is_dir():
             return _in_folder(path, keep_unlabelled)
@@ -59,13 +59,14 @@ def find_images(
 
 
 def images_in_table(
-    frame: pd.DataFrame, path: str | Path, image_column: str | None = None
+    frame: pd.DataFrame, path: str | Path, image_column: str | None = None, notes: Collection[str] = ()
 ) -> ImageSet | None:
     """The images that a table read from `path` names, or None if it names none."""
     path = Path(path)
     with _naming(path):
         official = read_official(path) if image_column is None else None
-        return official or read_listing(frame, path.parent, image_column)
+        found = official or read_listing(frame, path.parent, image_column)
+    return found and replace(found, notes=(*notes, *found.notes))
 
 
 def _in_folder(folder: Path, keep_unlabelled: bool) -> ImageSet:

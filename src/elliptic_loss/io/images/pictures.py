@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from elliptic_loss.errors import InputError, check_count
@@ -24,19 +25,32 @@ _LARGEST_TASK = 64
 _MOST_NAMED = 3
 
 
+class Picture:
+    """One image as the cell of a table: a path, or a view of the caller's pixels.
+
+    `facts` are its digest and its side in pixels, once it has been examined.
+    """
+
+    __slots__ = ("facts", "stored")
+
+    def __init__(self, stored: Stored) -> None:
+        self.stored = stored
+        self.facts: tuple[int, int] | None = None
+
+    def __str__(self) -> str:
+        return f"image {(self.facts or examine(self.stored))[0]:016x}"
+
+
 class Pictures:
-    """Images that are decoded only when they are read. Make one with `Pictures.of`.
+    """A column of `Picture` cells, which are decoded only when they are read. Make one with `of`.
 
     >>> pictures = Pictures.of(np.zeros((5, 28, 28), np.uint8))
     >>> pictures.check(), pictures.read([0, 3], size=32).shape
     (28, (2, 32, 32, 3))
     """
 
-    def __init__(self, stored: np.ndarray, facts: np.ndarray | None = None) -> None:
-        # Paths, or views into the caller's array, so that taking and joining copy no pixels.
-        self._stored = stored
-        # Each image's digest and side. The side is 0 until the image has been examined.
-        self._facts = np.zeros((len(stored), 2), np.uint64) if facts is None else facts
+    def __init__(self, cells: np.ndarray | pd.Series) -> None:
+        self.cells = np.asarray(cells)
 
     @classmethod
     def of(cls, source: Any) -> "Pictures":
@@ -52,7 +66,7 @@ class Pictures:
             stored = image_stack(np.asarray(source))
         else:
             stored = (_store(item, position) for position, item in enumerate(source))
-        pictures = cls(np.fromiter(stored, object))
+        pictures = cls(np.fromiter(map(Picture, stored), object))
         if len(pictures) == 0:
             raise InputError("There are no images.")
         return pictures
@@ -60,21 +74,23 @@ class Pictures:
     @classmethod
     def join(cls, parts: Sequence["Pictures"]) -> "Pictures":
         """One after another. Files and arrays of any sizes may be mixed."""
-        return cls(np.concatenate([p._stored for p in parts]), np.concatenate([p._facts for p in parts]))
+        return cls(np.concatenate([part.cells for part in parts]))
+
+    def as_frame(self) -> pd.DataFrame:
+        return pd.DataFrame({"image": self.cells})
 
     def __len__(self) -> int:
-        return len(self._stored)
+        return len(self.cells)
 
     def take(self, rows: Selection) -> "Pictures":
         """The images at these positions, or where this mask is true."""
-        index = _index(rows)
-        return Pictures(self._stored[index], self._facts[index])
+        return Pictures(self.cells[_index(rows)])
 
     def read(self, rows: Selection, size: int) -> np.ndarray:
         """uint8 RGB of shape (n, size, size, 3): each whole image, resized to the square."""
         if check_count("The image size", size) > MAX_IMAGE_SIZE:
             raise InputError(f"The image size must be at most {MAX_IMAGE_SIZE:,}, but is {size:,}.")
-        images = list(self._stored[_index(rows)])
+        images = [cell.stored for cell in self.cells[_index(rows)]]
         if {getattr(image, "shape", None) for image in images} in ({(size, size, 1)}, {(size, size, 3)}):
             batch = np.array(images, order="C")
             return batch if batch.shape[3] == 3 else batch.repeat(3, axis=3)
@@ -94,18 +110,19 @@ class Pictures:
         return self._examined()[:, 0].copy()
 
     def _examined(self) -> np.ndarray:
-        new = np.flatnonzero(self._facts[:, 1] == 0)
+        new = [cell for cell in self.cells if cell.facts is None]
         # Our own limit is lower than the one that Pillow warns about.
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            found = _apply(_facts_or_fault, list(self._stored[new]))
+            found = _apply(_facts_or_fault, [cell.stored for cell in new])
         if faults := [fault for fault in found if isinstance(fault, str)]:
             more = " And others." if len(faults) > _MOST_NAMED else ""
             raise InputError(
                 f"{len(faults):,} of {len(self):,} images cannot be used; mend or remove them. "
                 f"{' '.join(faults[:_MOST_NAMED])}{more}"
             )
-        self._facts[new] = np.array(found, np.uint64).reshape(-1, 2)
-        return self._facts
+        for cell, facts in zip(new, found, strict=True):
+            cell.facts = facts
+        return np.array([cell.facts for cell in self.cells], np.uint64).reshape(-1, 2)
 
 
 def _store(item: Any, position: int) -> Stored:

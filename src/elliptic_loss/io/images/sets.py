@@ -21,7 +21,10 @@ _SPLIT_NAME = re.compile(
 
 @dataclass(frozen=True)
 class ImageSet:
-    """Row i of `table` and of `split` describes picture i. `target` and `groups` name default columns."""
+    """Images with a table about them.
+
+    Row i of `table` and of `split` describes picture i. `target` and `groups` name default columns.
+    """
 
     pictures: Pictures
     table: pd.DataFrame
@@ -30,6 +33,25 @@ class ImageSet:
     groups: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     listed: pd.DataFrame | None = None  # The table with the rows of absent images too.
+
+    def parts(self) -> np.ndarray:
+        """Return each image's part of the split, for a fit. With no split, all are for training."""
+        split = np.full(len(self.pictures), TRAIN) if self.split is None else self.split.copy()
+        if TRAIN not in split:
+            raise InputError("None of the images is in the training part.")
+        return split
+
+    def tested_on(self, test: "ImageSet") -> "ImageSet":
+        """Put the test part of another set, or all of it if it has none, in the place of this one's."""
+        kept, notes = self.parts() != TEST, self.notes + test.notes
+        if not kept.all():
+            notes += (f"--test replaces the data's own {(~kept).sum():,} test images, which are not used.",)
+        everything = np.ones(len(test.pictures), bool)
+        scored = everything if test.split is None or TEST not in test.split else test.split == TEST
+        pictures = Pictures.join([self.pictures.take(kept), test.pictures.take(scored)])
+        table = pd.concat([self.table[kept], test.table[scored]])
+        split = np.concatenate([self.parts()[kept], np.full(scored.sum(), TEST)])
+        return ImageSet(pictures, table, split, self.target, self.groups, notes)
 
 
 def split_named(name: str) -> int | None:

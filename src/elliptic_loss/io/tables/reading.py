@@ -28,24 +28,23 @@ _OTHER_FORMATS = {
 }
 
 
-def read_table(path: str | Path, layout: Layout = _DETECT, expected: Collection[str] = ()) -> pd.DataFrame:
+def read_table(
+    path: str | Path, layout: Layout = _DETECT, expected: Collection[str] = (), notes: list[str] | None = None
+) -> pd.DataFrame:
     """Read delimited text, Parquet or xlsx into a frame whose index is the line in the source.
 
     Cells of text files and sheets come back as stripped text, '' where empty. `expected` holds column
-    names that are known already, which help to find the header and the sheet. `frame.attrs["notes"]`
-    is a list of sentences to show to the user, such as which encoding was guessed.
+    names that are known already, which help to find the header and the sheet. Sentences for the user, such
+    as which encoding was guessed, are added to `notes`.
     """
     path = Path(path)
-    notes: list[str] = []
     try:
         with prefixed(path):
-            frame = _read(path, layout, expected, notes)
+            return _read(path, layout, expected, [] if notes is None else notes)
     except _DAMAGE as error:
         raise InputError(f"{path}: It is damaged, or is not a table ({error}).") from error
     except OSError as error:
         raise InputError(f"{path}: It cannot be read ({error.strerror or error}).") from error
-    frame.attrs["notes"] = notes
-    return frame
 
 
 def _read(path: Path, layout: Layout, expected: Collection[str], notes: list[str]) -> pd.DataFrame:

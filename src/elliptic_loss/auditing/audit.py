@@ -1,0 +1,193 @@
+"""Audit anybody's model: where it fails, which targets look wrong, and what to expect on new rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from elliptic_loss.auditing.inputs import AuditInputs
+from elliptic_loss.auditing.regions import find_regions
+from elliptic_loss.auditing.result import Audit
+from elliptic_loss.auditing.suspects import find_suspects
+from elliptic_loss.cells.names import as_names, listed
+from elliptic_loss.data.frames import as_frame, has_column_names
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.errors import InputError, check_number, prefixed
+from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.profile import Profile
+from elliptic_loss.forecast.crossfit import HeldOutErrors, with_forecast
+from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.metrics.scores import score
+from elliptic_loss.report.contents import AuditReport, NewRows, PrincipleCheck
+from elliptic_loss.settings import Names, Settings
+
+_NAMED_ROWS = 20
+
+
+def audit(
+    data: Any,
+    *,
+    target: str,
+    predictions: Names = (),
+    model: Callable[[pd.DataFrame], Any] | None = None,
+    groups: Names = (),
+    new: Any = None,
+    drop: Names = (),
+    task: str | None = None,
+    positive: Names = (),
+    sigma: float = 0.05,
+    categorical: Names = None,
+    numeric: Names = None,
+    missing: Mapping[str, Any] | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    random_state: int = 0,
+) -> Audit:
+    """Find a model's worst groups and regions, the targets that look wrong, and its loss on new rows.
+
+    Args:
+        data: A DataFrame of pandas, Polars or Arrow, with rows that the model was not trained on. Columns
+            with no other role are the features.
+        target: The column of true values or labels.
+        predictions: A column of values or of labels; for two classes, a column of probabilities; or a
+            column `proba_<label>` for each class.
+        model: In place of `predictions`, a function from a DataFrame to values or class probabilities.
+            It adds the maximum-principle check.
+        groups: Columns whose values are scored apart.
+        new: Rows without targets, with or without predictions.
+        drop: Columns that are neither features nor given to `model`.
+        task: `"classification"` or `"regression"`, where the columns leave that open.
+        positive: The labels of one class. The rest become the other.
+        sigma: The noise on the check's bridges, in standard deviations of each column.
+        categorical: Columns to read as categories, whatever they look like.
+        numeric: Columns to read as numbers. Text in them counts as missing.
+        missing: For each column, a value or values that mean missing, such as `{"age": -1}`.
+        decimal: `"."` or `","`, where numbers in text are ambiguous.
+        date_order: `"dmy"`, `"mdy"` or `"ymd"`, where dates in text are ambiguous.
+        random_state: The seed of the splits and the bridges.
+
+    Returns:
+        The findings. Printing them gives a sentence on each.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> rows = pd.DataFrame({"age": rng.integers(100, size=600), "guess": rng.normal(size=600)})
+        >>> rows["price"] = rows["guess"] + rng.normal(0, np.where(rows["age"] > 70, 3, 0.3))
+        >>> audit(rows, target="price", predictions="guess").regions[0].conditions
+        ['age > 70']
+    """
+    check_number("sigma", sigma)
+    notation: dict[str, Any] = {"missing": missing, "decimal": decimal, "date_order": date_order}
+    data, hints = (
+        _table("data", data),
+        Settings(categorical=categorical, numeric=numeric, drop=drop, **notation).hints,
+    )
+    names, positive = as_names(predictions), as_names(positive)
+    given = AuditInputs.read(
+        data, str(target), names, as_names(groups), model, hints, task or "auto", positive
+    )
+    outcome, typed, notes = given.outcome, given.schema.read(data, hints), []
+    if typed.shape[1] == 0:
+        notes.append("The table has no feature columns, so regions and distances cannot be found.")
+    if unknown := given.columns.classes[len(given.columns.target.classes) :]:
+        notes.append(f"The model has classes that no audited row has: {listed(unknown)}.")
+    featurizer = Featurizer.fit(given.schema, typed)
+    features, own = featurizer.transform(typed), Prediction(outcome.prediction, outcome.proba)
+    errors = HeldOutErrors(features, _for_forecast(own, outcome, len(data)), outcome.losses)
+    shuffled, ceiling = (
+        np.random.default_rng(random_state).permutation(len(data)),
+        1 if outcome.classes else None,
+    )
+    # Without probabilities, errors are forecast like any other loss, which knows no ceiling.
+    expected = np.asarray(errors.cross_fit(np.array_split(shuffled, 2), random_state).expected_loss).clip(
+        0, ceiling
+    )
+    regions, membership = find_regions(typed, outcome, random_state)
+    suspects = find_suspects(outcome, expected)
+
+    new_rows = outlook = None
+    if new is not None:
+        new = _table("new", new)
+        with prefixed("In the new rows"):
+            typed_new, predicted = given.schema.read(new, hints), given.predictions_of(new)
+        notes.append(Profile.of(typed).shift(typed_new).replace("the training ", "the audited "))
+        if predicted is None:
+            errors = replace(errors, prediction=_for_forecast(None, outcome, len(data)))
+            notes.append("The new rows have no predictions, so their forecast rests on their features alone.")
+        asked, forecast = _for_forecast(predicted, outcome, len(new)), errors.fit(random_state, shuffled)
+        found = with_forecast(asked, featurizer.transform(typed_new), forecast)
+        table = pd.DataFrame(
+            {name: getattr(found, name) for name in ("expected_loss", "distance", "outside")}
+        )
+        table["expected_loss"] = table["expected_loss"].clip(0, ceiling)
+        outlook, new_rows = _outlook(table, outcome), _numbered(table, new)
+
+    report = AuditReport(
+        target=given.columns.target.name,
+        model=outcome,
+        constant=outcome.constant(outcome.truth),
+        scores=score(outcome),
+        regions=regions,
+        suspects=(suspects.index + 1).tolist(),
+        new=outlook,
+        principle=_principle(given, data, features, sigma, random_state, notes),
+        features=features if typed.shape[1] else None,
+        expected_loss=expected,
+        columns=given.roles,
+        notes=notes,
+    )
+    rows = pd.DataFrame({"loss": outcome.losses, "expected_loss": expected, "region": membership})
+    return Audit(report, _numbered(rows, data), _numbered(suspects, data), new_rows)
+
+
+def _table(name: str, table: Any) -> pd.DataFrame:
+    if not has_column_names(table):
+        raise InputError(f"{name} must be a DataFrame, but is {type(table).__name__}.")
+    if len(frame := as_frame(table)) == 0:
+        raise InputError(f"The table given as {name} has no rows.")
+    return frame
+
+
+def _for_forecast(prediction: Prediction | None, outcome: Outcome, rows: int) -> Prediction:
+    """The forecast reads bare labels as one-hot values, and no prediction as a constant one."""
+    if prediction is None:
+        return Prediction(np.zeros((rows, 1)))
+    if outcome.classes and prediction.proba is None:
+        return Prediction(np.eye(len(outcome.classes), dtype=np.float32)[prediction.values])
+    return prediction
+
+
+def _numbered(table: pd.DataFrame, source: pd.DataFrame) -> pd.DataFrame:
+    """From an index of positions to the source's own index, with a column of row numbers."""
+    table.insert(0, "row", table.index + 1)
+    return table.set_axis(source.index[table.index])
+
+
+def _outlook(forecasts: pd.DataFrame, outcome: Outcome) -> NewRows:
+    mean, outside = float(forecasts["expected_loss"].mean()), forecasts[forecasts["outside"]]
+    return NewRows(
+        rows=len(forecasts),
+        expected=mean**0.5 if outcome.classes is None else mean,
+        outside=len(outside),
+        riskiest=(forecasts["expected_loss"].nlargest(_NAMED_ROWS).index + 1).tolist(),
+        farthest=(outside["distance"].nlargest(_NAMED_ROWS).index + 1).tolist(),
+    )
+
+
+def _principle(
+    given: AuditInputs, data: pd.DataFrame, features: np.ndarray, sigma: float, seed: int, notes: list[str]
+) -> PrincipleCheck | None:
+    if (model := given.model) is None:
+        return None
+    numeric = [name for name, role in given.roles if role == "number" and data[name].dtype.kind in "iuf"]
+    if not numeric or (given.outcome.classes and given.outcome.proba is None):
+        notes.append("The maximum-principle check needs a numeric column and, for classes, probabilities.")
+        return None
+    from elliptic_loss.auditing.principle import check_principle  # loads torch
+
+    def predict(frame: pd.DataFrame) -> np.ndarray:
+        return given.columns.read(model(frame)).outputs
+
+    return check_principle(predict, data[model.inputs], numeric, features, given.outcome, sigma, seed)

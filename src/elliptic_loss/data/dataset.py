@@ -1,0 +1,101 @@
+"""A table of inputs, with all else that is known about its rows."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.cells.text import spell
+from elliptic_loss.data.keys import read_keys
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.data.targets import Target, TargetReading
+from elliptic_loss.errors import InputError
+from elliptic_loss.metrics.outcome import Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Raw inputs and a target for each row. A set of images is a frame with a column of `Picture` cells.
+
+    Attributes:
+        frame: The inputs as they were given, with no column read yet.
+        target: What is to be predicted.
+        group_cells: The columns, as given, whose values are the subpopulations that are scored apart.
+        unit_cells: The columns, as given, whose values are the units that stay within one fold.
+        weights: How much each row counts beside the others.
+        validation: Marks the rows on which settings are chosen, in place of folds.
+    """
+
+    frame: pd.DataFrame
+    target: Target
+    group_cells: pd.DataFrame | None = None
+    unit_cells: pd.DataFrame | None = None
+    weights: np.ndarray | None = None
+    validation: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        for name, part in ("y", self.y), ("groups", self.group_cells), ("split_by", self.unit_cells):
+            if part is not None and len(part) != len(self):
+                raise InputError(f"X has {len(self):,} rows, but {name} has {len(part):,}.")
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.target.values
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of the classes, of which a regression has none."""
+        return self.target.reading.classes
+
+    @cached_property
+    def groups(self) -> np.ndarray | None:
+        return None if self.group_cells is None else read_keys(self.group_cells)
+
+    @cached_property
+    def units(self) -> np.ndarray | None:
+        return None if self.unit_cells is None else read_keys(self.unit_cells)
+
+    @cached_property
+    def digest(self) -> str:
+        """A SHA-256 of the cells as they were given, which no change in how they are read can move."""
+        digest = hashlib.sha256()
+        parts = (
+            self.frame,
+            self.target.cells,
+            self.group_cells,
+            self.unit_cells,
+            self.weights,
+            self.validation,
+        )
+        for table in map(pd.DataFrame, parts):
+            digest.update(str(table.shape).encode())
+            for name, cells in sorted(table.items(), key=lambda item: str(item[0])):
+                cells = cells.map(spell) if cells.dtype == object else cells
+                hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy()
+                digest.update(str(name).encode() + hashes.tobytes())
+        return digest.hexdigest()
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the rows at these positions."""
+        target = replace(self.target, cells=self.target.cells.iloc[rows], values=self.y[rows])
+        parts = self.group_cells, self.unit_cells, self.weights, self.validation
+        taken = [None if part is None else part.take(rows, axis=0) for part in parts]
+        return type(self)(self.frame.iloc[rows], target, *taken)
+
+    def with_reading(self, reading: TargetReading, hints: Hints) -> Self:
+        """Return the dataset with its target read in this way."""
+        if reading == self.target.reading:
+            return self
+        return replace(self, target=reading.read(self.target.cells.squeeze(), hints, self.frame))
+
+    def outcome(self, prediction: Prediction, classes: tuple[str, ...] = ()) -> Outcome:
+        """Set a prediction for these rows beside their truth. A model may have further `classes`."""
+        named = classes or self.classes or None
+        return Outcome(self.y, prediction.values, prediction.proba, named, self.groups, self.units)

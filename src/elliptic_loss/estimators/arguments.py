@@ -1,0 +1,92 @@
+"""The arguments of `fit`, as a `Dataset`."""
+
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.cells.names import as_names
+from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.frames import as_columns
+from elliptic_loss.data.keys import key_columns
+from elliptic_loss.data.targets import Target, read_target
+from elliptic_loss.data.weights import read_sample_weights
+from elliptic_loss.errors import InputError
+from elliptic_loss.settings import Settings
+
+
+def as_dataset(
+    frame: pd.DataFrame,
+    y: Any,
+    settings: Settings,
+    sample_weight: Any,
+    groups: Any,
+    split_by: Any,
+    validation: Any = None,
+) -> Dataset:
+    """`settings.task` says whether y holds classes or values."""
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None.")
+    if validation is not None:
+        validation = np.asarray(validation)
+        if validation.dtype != bool or validation.shape != (len(frame),) or len(np.unique(validation)) < 2:
+            raise InputError("validation must be one boolean per row, true for some rows but not all.")
+    return Dataset(
+        frame,
+        _classes(y) if settings.task == "classification" else _values(y, Hints(decimal=settings.decimal)),
+        _keys(frame, "groups", settings.groups, groups),
+        _keys(frame, "split_by", settings.split_by, split_by),
+        None if sample_weight is None else read_sample_weights(sample_weight, len(frame)),
+        validation,
+    )
+
+
+def _classes(y: Any) -> Target:
+    """The labels come back in y's own type, and in the sorted order that scikit-learn expects."""
+    # scikit-learn would turn nullable integers and booleans into floats.
+    nullable = pd.api.types.is_extension_array_dtype(getattr(y, "dtype", None))
+    given = column_or_1d(y.to_numpy(object) if nullable else y, warn=True)
+    cells = pd.Series(given, y.index if isinstance(y, pd.Series) else None, name="y")
+    if given.dtype == object and not cells.hasnans:
+        given = cells.infer_objects().to_numpy()
+        if given.dtype == object and not all(isinstance(label, str) for label in given):
+            raise InputError(
+                "Unknown label type: y must hold only text, only whole numbers or only booleans."
+            )
+    if not cells.hasnans:
+        check_classification_targets(given)
+    target = read_target(cells, task="classification")
+
+    _, first, counts = np.unique(given, return_index=True, return_counts=True)
+    commonest_first = first[np.argsort(-counts, kind="stable")]
+    labels = given[commonest_first[np.unique(target.values[commonest_first], return_index=True)[1]]]
+    order, reading = labels.argsort(), target.reading
+    classes, spellings = (tuple(names[k] for k in order) for names in (reading.classes, reading.spellings))
+    reading = msgspec.structs.replace(reading, classes=classes, spellings=spellings)
+    return Target(reading, cells, order.argsort()[target.values], labels[order])
+
+
+def _values(y: Any, hints: Hints) -> Target:
+    table = as_columns(y)
+    targets = [read_target(column.rename("y"), hints, "regression") for _, column in table.items()]
+    if not targets:
+        raise InputError("y has no columns.")
+    if np.ndim(y if hasattr(y, "shape") else np.asarray(y)) == 1:
+        return targets[0]
+    return replace(targets[0], cells=table, values=np.column_stack([target.values for target in targets]))
+
+
+def _keys(frame: pd.DataFrame, name: str, named: Any, given: Any) -> pd.DataFrame | None:
+    columns = as_names(named)
+    if columns and given is not None:
+        raise InputError(f"{name} is given twice, to the constructor and to fit. Keep one.")
+    if len(columns) == len(frame) > frame.shape[1]:
+        raise InputError(f"The constructor takes {name} as column names. Give one entry per row to fit.")
+    if isinstance(given, str):
+        raise InputError(f"fit takes {name} as one entry per row. Name a column in the constructor instead.")
+    return key_columns(frame, columns) if given is None else as_columns(given)

@@ -1,0 +1,153 @@
+"""What all three estimators can do once they are fitted."""
+
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.model.file import save_model
+from elliptic_loss.model.fitted import FittedModel
+from elliptic_loss.settings import DecisionSettings, Settings, TrainingSettings
+
+
+def _has_classes(estimator: Any) -> bool:
+    fitted = getattr(estimator, "fitted_model_", None)
+    return isinstance(estimator, DecisionSettings) and (fitted is None or fitted.labels is not None)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator(BaseEstimator, TrainingSettings):
+    """The scikit-learn face of a `FittedModel`. A subclass says how X becomes a frame."""
+
+    if TYPE_CHECKING:  # An annotation that ran would make it a field of the dataclass.
+        fitted_model_: FittedModel = field(init=False)
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def _settings(self) -> Settings:
+        return Settings(**{f.name: getattr(self, f.name) for f in fields(Settings) if f.name in vars(self)})
+
+    @property
+    def _model(self) -> FittedModel:
+        """The model under the present settings, since some, such as the threshold, may change after `fit`."""
+        check_is_fitted(self)
+        return replace(self.fitted_model_, settings=self._settings())
+
+    def _predict(self, X: Any, forecast: bool) -> Prediction:
+        return self._model.predict(self._frame(X), forecast)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each row's label or value.
+
+        Args:
+            X: Rows of the form that `fit` took. A table's columns may come in any order.
+
+        Returns:
+            Labels from `classes_`, of shape (rows,), or values in the shape that y had.
+
+        Examples:
+            >>> from elliptic_loss import EllipticClassifier
+            >>> X = np.linspace(-1, 1, 100)[:, None]
+            >>> model = EllipticClassifier(epochs=20, random_state=0).fit(X, X[:, 0] > 0)
+            >>> model.predict([[-0.8], [0.8]])
+            array([False,  True])
+        """
+        return self._model.in_users_terms(self._predict(X, forecast=False))
+
+    @available_if(_has_classes)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict the probability of each class, calibrated on held-out rows.
+
+        Args:
+            X: Rows of the form that `fit` took.
+
+        Returns:
+            Probabilities of shape (rows, classes), in the order of `classes_`.
+
+        Examples:
+            >>> from elliptic_loss import EllipticClassifier
+            >>> X = np.linspace(-1, 1, 100)[:, None]
+            >>> model = EllipticClassifier(epochs=20, random_state=0).fit(X, X[:, 0] > 0)
+            >>> model.predict_proba([[0.8]]).round(1)
+            array([[0., 1.]])
+        """
+        return self._predict(X, forecast=False).outputs
+
+    def expected_loss(self, X: Any) -> np.ndarray:
+        """Forecast how wrong each prediction is likely to be. It needs no labels.
+
+        Args:
+            X: Rows of the form that `fit` took.
+
+        Returns:
+            Of shape (rows,): the chance that the class is wrong, or the expected squared error.
+
+        Examples:
+            >>> from elliptic_loss import EllipticClassifier
+            >>> X = np.linspace(-1, 1, 100)[:, None]
+            >>> model = EllipticClassifier(epochs=20, random_state=0).fit(X, X[:, 0] > 0)
+            >>> borderline, clear = model.expected_loss([[0.0], [0.8]])
+            >>> bool(borderline > 10 * clear)
+            True
+        """
+        return np.asarray(self._predict(X, forecast=True).expected_loss)
+
+    def distance(self, X: Any) -> np.ndarray:
+        """Measure how far each row is from the training data.
+
+        Args:
+            X: Rows of the form that `fit` took.
+
+        Returns:
+            Distances of shape (rows,), where a typical held-out row is at 1.
+
+        Examples:
+            >>> from elliptic_loss import EllipticClassifier
+            >>> X = np.linspace(-1, 1, 100)[:, None]
+            >>> model = EllipticClassifier(epochs=20, random_state=0).fit(X, X[:, 0] > 0)
+            >>> model.distance([[0.5], [3.0]]) > 3
+            array([False,  True])
+        """
+        return np.asarray(self._predict(X, forecast=True).distance)
+
+    def save(self, path: str | Path) -> None:
+        """Write the model as one file, which `elliptic_loss.load` reads. It holds no training row.
+
+        Args:
+            path: The file. One that exists is replaced whole, or not at all.
+
+        Examples:
+            >>> import tempfile
+            >>> from elliptic_loss import EllipticRegressor
+            >>> X = np.linspace(-1, 1, 100)[:, None]
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     EllipticRegressor(epochs=2).fit(X, X[:, 0]).save(f"{folder}/model.elliptic")
+        """
+        save_model(self._model, path)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, in the order of the columns of `predict_proba`. A regression has none."""
+        if (labels := self._model.labels) is None:
+            raise AttributeError("A regression has no classes_.")
+        return labels
+
+    @property
+    def selection_(self) -> pd.DataFrame:
+        """The candidates: their settings, held-out `loss`, `weight` in the model, and whether `dropped`."""
+        return pd.DataFrame(
+            trial.settings | {"loss": trial.validation_loss, "weight": trial.weight, "dropped": trial.dropped}
+            for trial in self._model.trials
+        )
+
+    @property
+    def sigma_(self) -> float | None:
+        """σ of the best candidate in the model, or None if that has no bridge."""
+        return self._model.sigma

@@ -1,0 +1,50 @@
+"""The scikit-learn classifier."""
+
+from dataclasses import dataclass
+
+from sklearn.base import ClassifierMixin
+
+from elliptic_loss.estimators.table import TableEstimator
+from elliptic_loss.settings import DecisionSettings
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class EllipticClassifier(ClassifierMixin, DecisionSettings, TableEstimator):
+    """An ensemble of networks trained on Brownian bridges (Hasan et al. 2025), for a table with class labels.
+
+    Args:
+        method: `"elliptic"`, `"elliptic-iw"`, `"erm"` or another baseline. All train the same network with
+            the same recipe.
+        sigma: The bridges' noise, in standard deviations of the features. `"auto"` chooses on held-out rows
+            among several widths and no bridge.
+        drift: ξ, the strength of the importance weights. `"auto"` is 0 for `"elliptic"`, and is chosen on
+            held-out rows for `"elliptic-iw"`.
+        weighting: The form of those weights: `"kl"`, or the paper's `"girsanov"`, which is slower.
+        pairing: Who a row's partner is: `"distance"`, `"nearest"`, `"uniform"`, `"target"` or `"group"`.
+            `"auto"` is `"group"` for the worst of known groups, and else `"distance"`.
+        objective: Aim at the `"average"` loss, or at the `"worst"` label × group cell.
+        train_on_groups: If false, groups serve only to choose the candidates and the decision rule.
+        epochs: Passes over the rows. `"auto"` sets them from the size of the data.
+        folds: How many folds, which also make the ensemble. `"auto"` gives large data fewer.
+        device: Where to train: `"auto"`, `"cpu"`, `"cuda"` or `"cuda:N"`.
+        random_state: The same one gives the same model on the same machine.
+        groups: Columns whose values are subpopulations, such as sex or site. They are not features.
+        split_by: Columns whose values are units that stay within one fold. They are not features.
+        categorical: Columns to read as categories, whatever they look like.
+        numeric: Columns to read as numbers. Text in them counts as missing.
+        drop: Columns to leave out.
+        missing: For each column, a value or values that mean missing, such as `{"age": -1}`.
+        decimal: `"."` or `","`, where numbers in text are ambiguous.
+        date_order: `"dmy"`, `"mdy"` or `"ymd"`, where dates in text are ambiguous.
+        class_weight: `"balanced"`, or a weight for each label. It moves training and the decision rule, while
+            `predict_proba` stays calibrated to the real class rates.
+        threshold: With two classes, predict `classes_[1]` from this probability up. It can be set after
+            `fit`, and is saved.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = EllipticClassifier(random_state=0).fit(X[::2], y[::2])
+        >>> model.score(X[1::2], y[1::2]) > 0.9
+        True
+    """

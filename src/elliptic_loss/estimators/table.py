@@ -1,0 +1,80 @@
+"""What the classifier and the regressor share: they take a table."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.utils import Tags
+
+from elliptic_loss.data.frames import as_frame, has_column_names
+from elliptic_loss.errors import InputError
+from elliptic_loss.estimators.arguments import as_dataset
+from elliptic_loss.estimators.base import Estimator
+from elliptic_loss.model.fitting import fit_model
+from elliptic_loss.settings import ColumnSettings
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TableEstimator(ColumnSettings, Estimator):
+    """An estimator whose X is a table."""
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, split_by: Any = None
+    ) -> Self:
+        """Train on a raw table.
+
+        Args:
+            X: A DataFrame of pandas, Polars or Arrow, or an array. Gaps, categories and dates stay raw.
+            y: A label or a value for each row. A regressor also takes several values, as (rows, outputs).
+            sample_weight: How much each row counts beside the others.
+            groups: Each row's subpopulation. Given here, it takes no column away from the features.
+            split_by: Each row's unit, which stays within one fold. It takes no column away either.
+
+        Returns:
+            The estimator itself.
+
+        Examples:
+            >>> from elliptic_loss import EllipticRegressor
+            >>> X = pd.DataFrame({"dose": np.arange(60) % 7 / 2, "ward": ["north", "south"] * 30})
+            >>> EllipticRegressor(epochs=5).fit(X, X["dose"] ** 2, split_by=np.arange(60) // 3).columns_
+            {'dose': 'number', 'ward': 'category'}
+        """
+        settings = replace(self._settings(), task="classification" if is_classifier(self) else "regression")
+        dataset = as_dataset(as_frame(X), y, settings, sample_weight, groups, split_by)
+        self.fitted_model_ = replace(fit_model(dataset, settings), named=has_column_names(X))
+        return self
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        frame = as_frame(X)
+        if has_column_names(X) and self.fitted_model_.named:
+            return frame
+        if frame.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return frame.set_axis(list(self.columns_), axis=1)
+
+    @property
+    def columns_(self) -> dict[str, str]:
+        """How each column was read: as a number, category or date, or else why it was left out."""
+        return self._model.featurizer.schema.kinds
+
+    @property
+    def n_features_in_(self) -> int:
+        """How many columns the training table had."""
+        return len(self.columns_)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The training table's column names, if it had any."""
+        if not self._model.named:
+            raise AttributeError("The training table had no column names.")
+        return np.array(list(self.columns_), dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

@@ -1,0 +1,141 @@
+"""What a kind of column has to provide: a `Column` that reads it, and `Encoder`s that make its features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.cells.numbers import TableMark
+from elliptic_loss.cells.text import ColumnText
+from elliptic_loss.settings import Settings
+from elliptic_loss.stored import Record
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# The sections of the feature matrix, in their order. The network embeds the quantities.
+QUANTITIES, GAPS, POINT_MASSES, INDICATORS = range(4)
+# Is told the share of a task that is done.
+Progress = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class RawColumn:
+    """A column's cells as they were given, with what the user and the other columns say about them.
+
+    `missing` holds the marks that mean a gap. `declared` is whether the user named the column's kind.
+    """
+
+    cells: pd.Series
+    missing: tuple[str, ...]
+    hints: Hints
+    table_mark: TableMark
+    declared: bool = False
+
+    @property
+    def name(self) -> str:
+        return str(self.cells.name)
+
+    @cached_property
+    def text(self) -> ColumnText:
+        """The distinct cells as text, without the marks in `missing`."""
+        return ColumnText.of(self.cells, self.missing)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """What a slow encoder needs beside its column.
+
+    Attributes:
+        settings: Those of the fit, or of the prediction.
+        cache: A folder in which to keep results for later runs.
+        task: Announces a long task by its name, and may return a function to be told its progress.
+        training: Whether the features are for training, which allows lower precision and several ranks.
+        memory: Results that this workspace has computed already.
+    """
+
+    settings: Settings = field(default_factory=Settings)
+    cache: Path | None = None
+    task: Callable[[str], Progress | None] = lambda name: None
+    training: bool = False
+    memory: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+class Encoder(Record, tag_field="encoder"):
+    """A fitted transform from one typed column to `width` features. A subclass's tag is its stored name."""
+
+    section: ClassVar[int] = INDICATORS
+
+    column: str
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """Features are sorted by this, and then by their columns' names."""
+        return (self.section,)
+
+    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
+        """Write the features of the typed `values` into `block`, which is zeros of shape (rows, width)."""
+        raise NotImplementedError
+
+    def tensors(self) -> "dict[str, Tensor]":
+        """Return the weights, if it has any, that a model file must hold beside its fields."""
+        return {}
+
+    def restore(self, tensors: "dict[str, Tensor]") -> None:
+        """Take back what `tensors` returned."""
+
+
+class MissingIndicator(Encoder, tag="missing"):
+    """An encoder that marks the rows where a column has a gap."""
+
+    section = GAPS
+
+    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
+        block[:, 0] = values.isna()
+
+
+class Column(Record, tag_field="kind"):
+    """The reading of one column. It holds no cell's contents. A subclass's tag is the kind's name."""
+
+    # The types that `fit_encoders` may return.
+    encoders: ClassVar[tuple[type[Encoder], ...]] = ()
+
+    name: str
+    missing: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @classmethod
+    def infer(cls, raw: RawColumn) -> "Column | None":
+        """Return the reading of a training column if it is of this kind, and else None."""
+        raise NotImplementedError
+
+    def read(self, raw: RawColumn) -> Any:
+        """Return the typed values as an array of floats, moments or text, with gaps as pandas has them."""
+        raise NotImplementedError
+
+    @classmethod
+    def fit_encoders(cls, typed: pd.DataFrame, workspace: Workspace) -> list[Encoder]:
+        """Fit encoders to all the training columns of this kind, which may share a budget of features."""
+        raise NotImplementedError
+
+
+class UnusedColumn(Column, tag="unused"):
+    """A column that gives no features. The `reason` is "id", "text", "constant" or "dropped"."""
+
+    reason: str = "dropped"
+
+    @property
+    def kind(self) -> str:
+        return self.reason

@@ -1,0 +1,13 @@
+"""Every kind of column, in the order in which they are tried. The last takes whatever is left."""
+
+from pkgutil import resolve_name
+
+from elliptic_loss.features.base import Column
+
+_MODULES = (
+    "image:ImageColumn",
+    "number:NumberColumn",
+    "date:DateColumn",
+    "category:CategoryColumn",
+)
+KINDS: tuple[type[Column], ...] = tuple(resolve_name(f"{__package__}.{name}") for name in _MODULES)

@@ -1,0 +1,50 @@
+"""Standardising numbers, so that one σ suits every feature and no outlier dominates a distance."""
+
+from typing import Self
+
+import numpy as np
+
+from elliptic_loss.stored import Record
+
+# Features level off towards this many standard deviations.
+_CLIP = 5.0
+
+
+class Scaling(Record):
+    """A z-score followed by smooth clipping, as in RealMLP (Holzmüller et al. 2024). A gap becomes 0."""
+
+    centre: float
+    spread: float
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> Self:
+        """Take the mean and standard deviation, after winsorising the outer hundredth on each side."""
+        low, high = np.quantile(values, 0.01, method="higher"), np.quantile(values, 0.99, method="lower")
+        inner = values.clip(low, high) if low < high else values
+        size = np.abs(inner).max()
+        if inner.min() == inner.max():
+            return cls(float(inner[0]), 0.0)
+        # Dividing first keeps the squares of huge or minute values within range.
+        return cls(float((inner / size).mean() * size), float((inner / size).std() * size))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            z = np.nan_to_num((values - self.centre) / self.spread).clip(-1e6, 1e6)
+        return z / np.hypot(1, z / _CLIP)
+
+
+class VectorScaling(Record):
+    """A scaling for each of a vector's dimensions that varies. The others are left out."""
+
+    dimensions: tuple[tuple[int, Scaling], ...]
+
+    @classmethod
+    def fit(cls, vectors: np.ndarray) -> Self:
+        scalings = (Scaling.fit(values.astype(np.float64)) for values in vectors.T)
+        return cls(tuple((index, scaling) for index, scaling in enumerate(scalings) if scaling.spread > 0))
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        scaled = np.zeros((len(vectors), max(len(self.dimensions), 1)), np.float32)
+        for position, (index, scaling) in enumerate(self.dimensions):
+            scaled[:, position] = scaling(vectors[:, index].astype(np.float64))
+        return scaled

@@ -1,0 +1,98 @@
+"""The model file. docs/formats.md describes it."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from elliptic_loss.archive import filed, read_archive, under, write_archive
+from elliptic_loss.errors import InputError
+from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.profile import Profile
+from elliptic_loss.features.scaling import VectorScaling
+from elliptic_loss.forecast.loss import LossForecast
+from elliptic_loss.io.images.pictures import Pictures
+from elliptic_loss.model.fitted import FittedModel
+from elliptic_loss.model.migrations import model_from_format_1
+from elliptic_loss.networks.linear import LinearConfig
+from elliptic_loss.networks.mlp import MLPConfig
+from elliptic_loss.settings import Settings
+from elliptic_loss.stored import Record
+from elliptic_loss.training.readout import Readout
+from elliptic_loss.training.trial import Trial
+
+
+class ModelDescription(Record):
+    """The JSON of a model file: the fields of a `FittedModel`, without its tensors."""
+
+    settings: dict[str, Any]
+    featurizer: Featurizer
+    network: MLPConfig | LinearConfig
+    readout: Readout
+    trials: tuple[Trial, ...]
+    labels: list[str | bool | int | float] | None
+    flat: bool
+    profile: Profile
+    named: bool = True
+    usual_variance: Annotated[float, msgspec.Meta(ge=0)] = 0.0
+    forecast_scaling: VectorScaling | None = None
+
+
+def save_model(model: FittedModel, path: str | Path) -> None:
+    labels = None if model.labels is None else model.labels.tolist()
+    if model.labels is not None and model.labels.dtype.kind not in "biufUO":
+        raise InputError(f"Labels of type {model.labels.dtype} cannot be saved. Fit on their text instead.")
+    fields = {name: getattr(model, name) for name in ModelDescription.__struct_fields__}
+    fields |= {"settings": model.settings.to_json(), "network": model.network.config, "labels": labels}
+    tensors = filed("network", model.network.state_dict())
+    tensors |= filed("forecast", {name: torch.tensor(a) for name, a in model.forecast.arrays().items()})
+    for position, encoder in enumerate(model.featurizer.encoders):
+        tensors |= filed(f"encoder/{position}", encoder.tensors())
+    write_archive(path, "model", ModelDescription(**fields), tensors)
+
+
+def load_model(path: str | Path) -> FittedModel:
+    """Read a model file of any format so far, and refuse one whose parts do not fit together."""
+    description, tensors, version = read_archive(path, "model")
+    try:
+        if version == 1:
+            description, tensors = model_from_format_1(description, tensors)
+        model = _restored(msgspec.convert(description, ModelDescription), tensors)
+        _try_out(model)
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged: its description does not fit its contents.") from error
+    return model
+
+
+def _restored(described: ModelDescription, tensors: dict[str, Tensor]) -> FittedModel:
+    for position, encoder in enumerate(described.featurizer.encoders):
+        encoder.restore(under(f"encoder/{position}", tensors))
+    if described.featurizer.width != described.network.inputs:
+        raise ValueError("the features are not those of the network")
+    labels = described.labels
+    fields: dict[str, Any] = msgspec.structs.asdict(described) | {
+        "settings": Settings.from_json(described.settings),
+        "network": described.network.restore(under("network", tensors)).eval(),
+        "forecast": LossForecast.from_arrays({k: t.numpy() for k, t in under("forecast", tensors).items()}),
+        "labels": labels and np.array(labels, dtype=object if isinstance(labels[0], str) else None),
+    }
+    return FittedModel(**fields)
+
+
+def _try_out(model: FittedModel) -> None:
+    """Any whole model can answer a row with nothing in it."""
+    schema = model.featurizer.schema
+    black, gaps = Pictures.of(np.zeros((1, 8, 8, 3), np.uint8)), pd.DataFrame(np.nan, [0], list(schema.kinds))
+    typed = model.read(black.as_frame() if schema.has_images else gaps)
+    model.profile.shift(typed)
+    prediction = model.predict_typed(typed)
+    classes = None if prediction.proba is None else prediction.proba.shape[1:]
+    if (
+        classes != (None if model.labels is None else model.labels.shape)
+        or not np.isfinite(np.c_[prediction.outputs, prediction.distance]).all()
+    ):
+        raise ValueError("the outputs are not those of the target")

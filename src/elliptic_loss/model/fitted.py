@@ -1,0 +1,109 @@
+"""A trained model, whatever its inputs."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.profile import Profile
+from elliptic_loss.features.scaling import VectorScaling
+from elliptic_loss.forecast.crossfit import with_forecast
+from elliptic_loss.forecast.loss import LossForecast
+from elliptic_loss.networks.members import Members
+from elliptic_loss.settings import Settings
+from elliptic_loss.training.readout import Readout
+from elliptic_loss.training.trial import Trial
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedModel:
+    """All that it takes to go from a raw frame to a `Prediction`, and nothing of any training row.
+
+    Attributes:
+        settings: Those of the fit. The threshold, the device and the hints on notation act at prediction.
+        featurizer: From the frame to features.
+        network: From features to each member's outputs.
+        readout: From their mean to probabilities and a class, or to values.
+        forecast: From features and prediction to the expected loss and the distance.
+        forecast_scaling: Standardises the features for the forecast, where the network takes them raw.
+        usual_variance: The members' variance on the training rows, or 0 where the forecast does without it.
+        profile: A summary of the training table, to tell what has shifted.
+        trials: The candidates that were tried.
+        labels: The classes in the user's own types, or None in regression.
+        flat: Whether the target was a single column, so that predictions have the shape (rows,).
+        named: Whether the training columns had names.
+    """
+
+    settings: Settings
+    featurizer: Featurizer
+    network: Members
+    readout: Readout
+    forecast: LossForecast
+    forecast_scaling: VectorScaling | None
+    usual_variance: float
+    profile: Profile
+    trials: tuple[Trial, ...]
+    labels: np.ndarray | None
+    flat: bool
+    named: bool = True
+
+    @property
+    def best(self) -> Trial:
+        """The best candidate in the model."""
+        return min((trial for trial in self.trials if trial.weight), key=lambda t: t.validation_loss or 0)
+
+    @property
+    def sigma(self) -> float | None:
+        """σ of the best candidate, or None if that has no bridge."""
+        return self.best.settings.get("sigma") if self.best.settings.get("prob") else None
+
+    def read(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the columns that the model uses, typed as they were in training."""
+        return self.featurizer.schema.read(frame, self.settings.hints)
+
+    def predict(self, frame: pd.DataFrame, forecast: bool = True) -> Prediction:
+        """Answer the rows of a raw frame. Without the `forecast`, it gives no expected loss or distance."""
+        return self.predict_typed(self.read(frame), forecast)
+
+    def predict_typed(
+        self, typed: pd.DataFrame, forecast: bool = True, workspace: Workspace | None = None
+    ) -> Prediction:
+        """Answer the rows of a frame from `read`."""
+        features = self.featurizer.transform(typed, workspace or Workspace(self.settings))
+        mean, variance = ensemble_outputs(self.network, features)
+        threshold = self.settings.checked_threshold(0 if self.labels is None else len(self.labels))
+        prediction = replace(self.readout(mean).at_threshold(threshold), variance=variance)
+        if not forecast:
+            return prediction
+        features = self.forecast_scaling(features) if self.forecast_scaling else features
+        prediction = with_forecast(prediction, features, self.forecast)
+        if not self.usual_variance:
+            return prediction
+        # Scale the forecast by the ensemble's variance, which the cluster means cannot resolve.
+        factor = (0.1 + variance / self.usual_variance) ** 0.2
+        return replace(prediction, expected_loss=prediction.expected_loss * factor)
+
+    def in_users_terms(self, prediction: Prediction) -> np.ndarray:
+        """Return the predicted labels, or the values in the shape that the target had."""
+        if self.labels is not None:
+            return self.labels[prediction.values]
+        return prediction.values[:, 0] if self.flat else prediction.values
+
+
+@torch.no_grad()
+def ensemble_outputs(network: Members, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the members' mean output (rows, outputs), and their variance about it (rows,).
+
+    It computes in float64, so that a row's batch cannot show in its answer.
+    """
+    exact, means, variances = deepcopy(network).double().eval(), [], []
+    for x in torch.from_numpy(features).split(256):
+        outputs = exact(x.double().expand(len(exact), -1, -1))
+        means.append(outputs.mean(0))
+        variances.append((outputs - means[-1]).square().mean((0, 2)))
+    return torch.cat(means).numpy(), torch.cat(variances).numpy()

@@ -1,0 +1,123 @@
+"""The one way from a dataset to a fitted model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from elliptic_loss.archive import under
+from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.keys import codes_of
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.image import ImageEmbedding
+from elliptic_loss.features.profile import Profile
+from elliptic_loss.features.scaling import VectorScaling
+from elliptic_loss.forecast.crossfit import HeldOutErrors
+from elliptic_loss.model.checkpoint import Monitor, check_settings, read_checkpoint
+from elliptic_loss.model.fitted import FittedModel, ensemble_outputs
+from elliptic_loss.model.plan import Run, plan_run
+from elliptic_loss.model.supervision import Supervision
+from elliptic_loss.model.training_data import TrainingData
+from elliptic_loss.networks.devices import choose_device
+from elliptic_loss.networks.image import first_body
+from elliptic_loss.networks.linear import Linear
+from elliptic_loss.networks.members import Members
+from elliptic_loss.settings import Settings
+from elliptic_loss.training.job import Job
+from elliptic_loss.training.stage import Stage, train_stage
+
+_UNWATCHED = Monitor()
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted `model`, with its out-of-fold `errors` and the `fold` of each row that was held out.
+
+    Only the model is ever saved, since the rest has a value for each row.
+    """
+
+    model: FittedModel
+    errors: HeldOutErrors
+    fold: np.ndarray
+
+    def cross_fitted(self) -> Prediction:
+        """Return the out-of-fold prediction, where each half of the folds has its forecast from the other."""
+        return self.errors.cross_fit([np.flatnonzero(self.fold % 2 == half) for half in (0, 1)], seed=0)
+
+
+def fit_model(dataset: Dataset, settings: Settings, monitor: Monitor = _UNWATCHED) -> FittedModel:
+    """Train a model on a dataset, or finish the run that the monitor's checkpoint holds."""
+    Supervision(dataset, settings).require_applicable()  # before the inputs, which may take hours to encode
+    return train(TrainingData(dataset, Workspace(settings)), settings, monitor).model
+
+
+def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED) -> Fit:
+    """As `fit_model`, on data that other fits may share."""
+    workspace = replace(data.workspace, settings=settings)
+    if run := read_checkpoint(monitor.checkpoint, data.dataset, workspace):
+        check_settings(monitor.checkpoint, run, settings)
+        data = TrainingData(data.dataset, workspace, run.plan.featurizer, run.plan.target)
+    dataset, begun = data.dataset, (run.plan.target_scale, run.groups) if run else ()
+    supervision = Supervision(dataset, settings, bool(data.fine_tuned), *begun)
+    supervision.warn_of_outliers(dataset.y)
+    run = run or plan_run(data, settings, supervision)
+    job = _job(data, run, supervision, settings)
+    stage = train_stage(job, supervision.fit_readout, run.state, monitor.after_step(run, dataset))
+
+    rows, featurizer, network, scaling = stage.rows, data.featurizer, stage.network, None
+    if data.fine_tuned:
+        featurizer, network = _body_as_encoder(featurizer, data.fine_tuned, stage)
+        vectors = featurizer.transform(data.typed.iloc[rows], Workspace(settings))
+        features, usual_variance = (scaling := VectorScaling.fit(vectors))(vectors), 0.0
+    else:
+        features = data.features if len(rows) == len(dataset) else data.features[rows]
+        sample = data.features[:: len(dataset) // 2000 + 1]
+        usual_variance = 0.0 if dataset.classes else float(ensemble_outputs(network, sample)[1].mean())
+
+    def errors(prediction: Prediction) -> HeldOutErrors:
+        by_row = (None if part is None else part[rows] for part in (codes_of(dataset.units), dataset.weights))
+        return HeldOutErrors(features, prediction, supervision.losses(prediction, rows), *by_row)
+
+    model = FittedModel(
+        settings=settings,
+        featurizer=featurizer,
+        network=network,
+        readout=stage.readout,
+        forecast=errors(stage.out_of_fold).fit(run.plan.seed),
+        forecast_scaling=scaling,
+        usual_variance=usual_variance,
+        profile=Profile.of(data.typed),
+        trials=stage.trials,
+        labels=dataset.target.labels,
+        flat=dataset.y.ndim == 1,
+    )
+    return Fit(model, errors(stage.out_of_fold.at_threshold(supervision.threshold)), run.split.fold[rows])
+
+
+def _job(data: TrainingData, run: Run, supervision: Supervision, settings: Settings) -> Job:
+    plan, state = run.plan, run.state
+    return Job(
+        data.inputs(),
+        supervision.problem,
+        supervision.scoring,
+        torch.tensor(run.split.fold),
+        supervision.method,
+        plan.candidates,
+        plan.network.build if state is None else lambda _: plan.network.restore(under("network", state)),
+        plan.recipe,
+        plan.seed,
+        supervision.draws,
+        device=choose_device(settings.device),
+    )
+
+
+def _body_as_encoder(
+    featurizer: Featurizer, untrained: ImageEmbedding, stage: Stage
+) -> tuple[Featurizer, Members]:
+    """Part a fine-tuned network into an encoder and a linear head, so that it predicts as all models do."""
+    tensors = stage.network.state_dict()
+    encoder = ImageEmbedding(untrained.column, untrained.backbone, tensors["weight"].shape[1])
+    encoder.restore(first_body(tensors))
+    return Featurizer(featurizer.schema, (encoder,)), Linear(tensors["weight"], tensors["bias"]).eval()

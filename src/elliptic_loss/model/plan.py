@@ -1,0 +1,89 @@
+"""All that a fit decides before its first step. A checkpoint holds it, so that a run ends as it began."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from sklearn.utils import check_random_state
+from torch import Tensor
+
+from elliptic_loss.data.keys import codes_of
+from elliptic_loss.data.split import Split
+from elliptic_loss.data.targets import TargetReading
+from elliptic_loss.errors import check_count
+from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.model.supervision import Supervision, TargetScale
+from elliptic_loss.model.training_data import TrainingData
+from elliptic_loss.networks.backbone import SMALL_CNN
+from elliptic_loss.networks.image import ImageNetworkConfig
+from elliptic_loss.networks.mlp import MLPConfig
+from elliptic_loss.settings import Settings
+from elliptic_loss.stored import Record
+from elliptic_loss.training.recipe import Recipe, image_recipe, table_folds, table_recipe
+
+# A network that is trained whole has no ensemble over folds. One of this many parts is held out instead.
+IMAGE_PARTS = 6
+_NEW_HEAD_RATE = 10.0
+
+
+class Plan(Record):
+    """The decisions of a run. `settings` are the user's, and `data` is the digest of the raw dataset."""
+
+    settings: dict[str, Any]
+    seed: int
+    target: TargetReading
+    target_scale: TargetScale | None
+    featurizer: Featurizer
+    network: MLPConfig | ImageNetworkConfig
+    candidates: list[dict[str, float]]
+    recipe: Recipe
+    data: str = ""
+
+
+class Run(NamedTuple):
+    """A plan with its values for each row, and the `state` of training once that has begun."""
+
+    plan: Plan
+    split: Split
+    groups: np.ndarray | None
+    state: dict[str, Tensor] | None = None
+
+
+def seed_of(settings: Settings) -> int:
+    # With no random_state, scikit-learn would draw from numpy's global generator.
+    state = settings.random_state
+    return int((np.random.RandomState() if state is None else check_random_state(state)).randint(2**31))
+
+
+def split_of(data: TrainingData, settings: Settings, seed: int) -> Split:
+    folds = settings.count("folds", least=2)
+    if data.fine_tuned:
+        return Split.of(data.dataset, data.copies, folds or IMAGE_PARTS, seed).first_fold_only()
+    return Split.of(data.dataset, data.copies, folds or table_folds(len(data.dataset)), seed)
+
+
+def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -> Run:
+    """Decide how to train, by today's defaults."""
+    split = split_of(data, settings, seed := seed_of(settings))
+    rows, epochs, outputs = len(split.training(0)), settings.count("epochs"), supervision.problem.outputs
+    network: MLPConfig | ImageNetworkConfig
+    if encoder := data.fine_tuned:
+        pretrained = bool(settings.pretrained) and encoder.backbone.name != SMALL_CNN
+        network = ImageNetworkConfig(
+            encoder.backbone, outputs, pretrained, _NEW_HEAD_RATE if pretrained else 1.0
+        )
+        batch_size, accumulate = (
+            settings.count("batch_size", 2),
+            check_count("accumulate", settings.accumulate),
+        )
+        recipe = replace(
+            image_recipe(rows, pretrained, epochs, batch_size, accumulate), **settings.recipe or {}
+        )
+    else:
+        network = MLPConfig.for_table(data.features, data.featurizer.quantities, outputs)
+        recipe = table_recipe(rows, epochs)
+    target, candidates = data.dataset.target.reading, supervision.method.candidates(supervision.problem)
+    plan = Plan(
+        settings.to_json(), seed, target, supervision.scale, data.featurizer, network, candidates, recipe
+    )
+    return Run(plan, split, codes_of(data.dataset.groups))

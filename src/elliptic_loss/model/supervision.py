@@ -1,0 +1,136 @@
+"""What a fit learns from: the dataset's targets and weights, in the form that training takes."""
+
+import warnings
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from elliptic_loss.bridge.partners import PAIRINGS
+from elliptic_loss.bridge.weights import WEIGHTINGS
+from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.keys import check_groups, codes_of
+from elliptic_loss.data.outliers import winsorised
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.data.weights import read_class_weights
+from elliptic_loss.errors import InputError, TrainingWarning, check_choice, check_number, setting
+from elliptic_loss.methods.base import Method, Problem
+from elliptic_loss.methods.catalogue import make_method
+from elliptic_loss.settings import Settings
+from elliptic_loss.stored import Record
+from elliptic_loss.training.readout import ClassReadout, Readout, ValueReadout
+
+
+class TargetScale(Record):
+    """For each output of a regression: the bounds that winsorise it, and its mean and standard deviation."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    centre: tuple[float, ...]
+    spread: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, values: np.ndarray, weights: np.ndarray | None) -> Self:
+        values = winsorised(values)
+        centre = np.average(values, 0, weights)
+        spread = np.sqrt(np.average((values - centre) ** 2, 0, weights))
+        if not np.isfinite(spread).all():
+            raise InputError("The target is too large for its squared error to be computed. Rescale it.")
+        return cls(*(tuple(part.tolist()) for part in (values.min(0), values.max(0), centre, spread)))
+
+
+class Supervision:
+    """A dataset's targets and weights under some settings, which it checks.
+
+    A resumed run gives the `scale` and the group codes `groups` that it began with.
+
+    Attributes:
+        scoring: The targets and groups by which candidates are chosen.
+        problem: The same as training may know them.
+        truth: Class indices, or winsorised values (N, outputs) in their own units.
+        draws: How often each row is drawn beside the others, or None if all are alike.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        settings: Settings,
+        fine_tuning: bool = False,
+        scale: TargetScale | None = None,
+        groups: np.ndarray | None = None,
+    ) -> None:
+        if len(dataset) < 2:
+            raise InputError(f"Found {len(dataset)} sample; holding rows out needs at least 2.")
+        check_groups(dataset.groups)
+        groups = codes_of(dataset.groups) if groups is None else groups
+        classes, worst, weights = len(dataset.classes), settings.aims_at_worst, dataset.weights
+        self.method, self.threshold = _method(settings), settings.checked_threshold(classes)
+        self._row_weights = (
+            np.ones(len(dataset)) if weights is None else weights / weights[weights > 0].mean()
+        )
+        self._class_weights, draws = np.ones(classes), None if weights is None else self._row_weights
+        if settings.class_weight is not None:
+            self._class_weights = read_class_weights(settings.class_weight, dataset.target)
+            draws = self._row_weights * self._class_weights[dataset.y]
+        self.draws = None if draws is None else torch.tensor(draws, dtype=torch.float32)
+
+        self.scale, self.truth = scale, dataset.y
+        if classes:
+            y = torch.tensor(dataset.y)
+        elif worst and groups is None:
+            raise InputError(f"In regression, {setting('objective', 'worst')} needs {setting('groups')}.")
+        else:
+            y = self._standardise(dataset.y.reshape(len(dataset), -1), weights)
+        self.scoring = Problem(
+            y, classes, None if groups is None else torch.tensor(groups), worst, fine_tuning
+        )
+        self.problem = self.scoring if settings.train_on_groups else replace(self.scoring, groups=None)
+
+    def _standardise(self, values: np.ndarray, weights: np.ndarray | None) -> Tensor:
+        self.scale = scale = self.scale or TargetScale.fit(values, weights)
+        self.truth = values.clip(scale.low, scale.high)
+        spread = np.where(np.array(scale.spread) > 0, scale.spread, 1)
+        return torch.tensor((self.truth - scale.centre) / spread, dtype=torch.float32)
+
+    def objection(self) -> str | None:
+        """Say why the method does not apply to these targets, if it does not."""
+        return self.method.objection(self.problem)
+
+    def require_applicable(self) -> None:
+        if objection := self.objection():
+            raise InputError(f"The method {self.method.name} does not apply here: {objection}.")
+
+    def warn_of_outliers(self, given: np.ndarray) -> None:
+        if len(rows := np.nonzero(self.truth != given.reshape(self.truth.shape))[0]):
+            warnings.warn(
+                f"{len(set(rows)):,} of the targets lie far beyond all others, first in row {rows[0] + 1:,}. "
+                "Training and expected_loss pull them in, but scores do not. If they are wrong, remove them.",
+                TrainingWarning,
+                stacklevel=2,
+            )
+
+    def fit_readout(self, outputs: np.ndarray, rows: np.ndarray) -> Readout:
+        """Fit a readout to the outputs on the rows with these numbers."""
+        y, weight = self.scoring.y.numpy()[rows], self._row_weights[rows]
+        if self.scale is not None:
+            return ValueReadout(self.scale.centre, self.scale.spread).recalibrated(outputs, y, weight)
+        cells = self.scoring.cells.numpy()[rows] if self.scoring.worst else None
+        return ClassReadout.fit(outputs, y, weight, self._class_weights, cells)
+
+    def losses(self, prediction: Prediction, rows: np.ndarray) -> np.ndarray:
+        """Return the 0/1 errors, or the squared errors, of a prediction for these rows."""
+        if self.scale is None:
+            return (prediction.values != self.truth[rows]).astype(np.float64)
+        return ((prediction.values - self.truth[rows]) ** 2).mean(1)
+
+
+def _method(settings: Settings) -> Method:
+    if isinstance(settings.method, Method):
+        return settings.method
+    sigma = None if settings.sigma == "auto" else check_number("sigma", settings.sigma)
+    drift = None if settings.drift == "auto" else check_number("drift", settings.drift)
+    pairing = None if settings.pairing == "auto" else check_choice("pairing", settings.pairing, PAIRINGS)
+    weighting = check_choice("weighting", settings.weighting, WEIGHTINGS)
+    return make_method(settings.method, sigma, drift, pairing, weighting)

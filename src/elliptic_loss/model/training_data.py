@@ -1,0 +1,88 @@
+"""A dataset with its inputs read and encoded."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+
+from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.split import copies_in, repeats_by_chance
+from elliptic_loss.data.targets import TargetReading
+from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.image import ImageEmbedding
+from elliptic_loss.features.schema import Schema
+from elliptic_loss.io.images.pictures import Pictures
+from elliptic_loss.training.inputs import ImageInputs, TableInputs
+
+_MOST_CASES = 1_000_000
+
+
+class TrainingData:
+    """A dataset as training sees it. What is slow is computed on first use, and once for all fits.
+
+    A resumed run gives the `featurizer` and the reading of the `target` that it began with.
+
+    Attributes:
+        dataset: The rows. A table of counts is expanded into its cases.
+        schema: The reading of the columns.
+        typed: The used columns, as the schema reads them.
+        pictures: The images, or None for a table.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        workspace: Workspace,
+        featurizer: Featurizer | None = None,
+        target: TargetReading | None = None,
+    ) -> None:
+        hints, self.workspace = workspace.settings.hints, replace(workspace, training=True)
+        if featurizer is not None:
+            self.featurizer = featurizer
+        self.dataset = dataset if target is None else dataset.with_reading(target, hints)
+        self.schema = featurizer.schema if featurizer else Schema.infer(dataset.frame, hints)
+        self.typed = self.schema.read(dataset.frame, hints)
+        self.pictures = Pictures(self.typed["image"]) if self.schema.has_images else None
+        # In a table of counts, holding out a row would hide all the cases that it stands for.
+        if (
+            (cases := _cases(dataset.weights)) is not None
+            and not self.pictures
+            and repeats_by_chance(self.typed)
+        ):
+            self.dataset, self.typed = replace(dataset.take(cases), weights=None), self.typed.iloc[cases]
+
+    @cached_property
+    def featurizer(self) -> Featurizer:
+        return Featurizer.fit(self.schema, self.typed, self.workspace)
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        return self.featurizer.transform(self.typed, self.workspace)
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """A number for each row, which copies of one row share."""
+        return copies_in(self.typed) if self.pictures is None else pd.factorize(self.pictures.digests())[0]
+
+    @property
+    def fine_tuned(self) -> ImageEmbedding | None:
+        """The encoder whose backbone is to be trained whole. If there is one, there are no `features`."""
+        encoders = self.featurizer.encoders
+        return next((e for e in encoders if isinstance(e, ImageEmbedding) and e.scaling is None), None)
+
+    def inputs(self) -> TableInputs | ImageInputs:
+        if self.pictures is None or self.fine_tuned is None:
+            return TableInputs(torch.from_numpy(self.features))
+        # A shift changes no class, but it may well change a value such as a position.
+        shift, flip = bool(self.dataset.classes), self.workspace.settings.flip
+        return ImageInputs(self.pictures, self.fine_tuned.backbone, shift, flip)
+
+
+def _cases(weights: np.ndarray | None) -> np.ndarray | None:
+    """Return each row's number as often as its weight says, if the weights could be counts."""
+    if weights is None or (weights % 1).any() or not len(weights) < weights.sum() <= _MOST_CASES:
+        return None
+    return np.repeat(np.arange(len(weights)), weights.astype(np.int64))

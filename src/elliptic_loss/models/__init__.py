@@ -1,1 +1,0 @@
-"""The estimators, the image model and the model file."""

@@ -1,0 +1,63 @@
+"""The network for images that is trained whole."""
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from elliptic_loss.networks.backbone import Backbone
+from elliptic_loss.networks.bodies import new_body, restored_body
+from elliptic_loss.networks.linear import Linear
+from elliptic_loss.networks.members import Mix
+from elliptic_loss.stored import Record
+
+
+class ImageNetworkConfig(Record, tag="image", tag_field="network"):
+    """The configuration of an `ImageNetwork`. `head_rate` is the head's factor on the learning rate."""
+
+    backbone: Backbone
+    outputs: int
+    pretrained: bool
+    head_rate: float
+
+    def build(self, members: int) -> "ImageNetwork":
+        body = new_body(self.backbone, self.pretrained).eval()
+        with torch.no_grad():
+            width = body(torch.zeros(1, 3, self.backbone.size, self.backbone.size)).shape[1]
+        weight = 0.01 * torch.randn(members, width, self.outputs)
+        return ImageNetwork(self, body, weight, torch.zeros(members, 1, self.outputs))
+
+    def restore(self, tensors: dict[str, Tensor]) -> "ImageNetwork":
+        body = restored_body(self.backbone, first_body(tensors))
+        return ImageNetwork(self, body, tensors["weight"], tensors["bias"]).holding(tensors)
+
+
+class ImageNetwork(Linear):
+    """Copies of one body, whose weights are stacked along the member axis, each under a linear head."""
+
+    def __init__(self, config: ImageNetworkConfig, body: nn.Module, weight: Tensor, bias: Tensor) -> None:
+        super().__init__(weight, bias)
+        self.config, self.body = config, body
+        for tensor in body.state_dict(keep_vars=True).values():
+            tensor.data = tensor.data.expand(len(weight), *tensor.shape).clone()
+
+    def rates(self, name: str) -> tuple[float, float]:
+        rate = 1.0 if name.startswith("body.") else self.config.head_rate
+        return rate, float(name != "bias" and self.get_parameter(name).ndim > 2)
+
+    def forward(self, x: Tensor, mix: Mix | None = None) -> Tensor:
+        """Map images (M, B, H, W, 3) to outputs (M, B, outputs)."""
+        # BatchNorm updates its buffers in place, which the views of unbind would not allow.
+        weights = {
+            name: t.unbind() if t.requires_grad else [t[m] for m in range(len(t))]
+            for name, t in self.body.state_dict(keep_vars=True).items()
+        }
+        features = [
+            functional_call(self.body, {name: t[m] for name, t in weights.items()}, images.movedim(-1, 1))
+            for m, images in enumerate(x.unbind())
+        ]
+        return super().forward(torch.stack(features), mix)
+
+
+def first_body(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return the weights of the first member's body, from those of an `ImageNetwork`."""
+    return {name.removeprefix("body."): t[0] for name, t in tensors.items() if name.startswith("body.")}

@@ -1,0 +1,137 @@
+"""Every setting of a fit, with its default. The estimators' docstrings say what each one means.
+
+Settings are kept as they were given, as scikit-learn requires, and are checked where they are used.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from elliptic_loss.cells.hints import Hints
+from elliptic_loss.cells.names import as_names, name_key
+from elliptic_loss.errors import InputError, check_choice, check_count, check_number, setting
+
+Names = str | Sequence[str] | None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TrainingSettings:
+    """The settings that every model has."""
+
+    method: Any = "elliptic"
+    sigma: float | str = "auto"
+    drift: float | str = "auto"
+    weighting: str = "kl"
+    pairing: str = "auto"
+    objective: str = "average"
+    train_on_groups: bool = True
+    epochs: int | str = "auto"
+    folds: int | str = "auto"
+    device: str = "auto"
+    random_state: Any = None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ColumnSettings:
+    """The settings that give a table's columns their roles and readings."""
+
+    groups: Names = None
+    split_by: Names = None
+    categorical: Names = None
+    numeric: Names = None
+    drop: Names = None
+    missing: Mapping[str, Any] | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ImageSettings:
+    """The settings of the network that sees images."""
+
+    backbone: str = "auto"
+    freeze: bool | str = "auto"
+    pretrained: bool = True
+    size: int | str = "auto"
+    flip: bool = False
+    batch_size: int | str = "auto"
+    accumulate: int = 1
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DecisionSettings:
+    """The settings that turn class probabilities into a decision."""
+
+    class_weight: str | Mapping[Any, float] | None = None
+    threshold: float | None = None
+
+
+@dataclass(eq=False, kw_only=True)
+class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings):
+    """All settings together, as the estimators and the command hand them to `fit_model`.
+
+    For the benchmarks' published protocols, `method` may be a `Method`, and `recipe` replaces fields of the
+    training recipe.
+    """
+
+    task: str = "auto"
+    recipe: Mapping[str, Any] | None = None
+
+    @property
+    def hints(self) -> Hints:
+        """How to read the columns. Those that name groups or units are not features."""
+        missing = tuple(
+            (str(c), mark) for c, marks in (self.missing or {}).items() for mark in as_names(marks)
+        )
+        unused = as_names(self.drop) + as_names(self.groups) + as_names(self.split_by)
+        categorical, numeric = as_names(self.categorical), as_names(self.numeric)
+        return Hints(categorical, numeric, unused, missing, self.decimal, self.date_order)
+
+    @property
+    def aims_at_worst(self) -> bool:
+        return check_choice("objective", self.objective, ("average", "worst")) == "worst"
+
+    def count(self, name: str, least: int = 1) -> int | None:
+        """Return a setting that is a whole number, or None if it is "auto"."""
+        return None if getattr(self, name) == "auto" else check_count(name, getattr(self, name), least)
+
+    def checked_threshold(self, classes: int) -> float | None:
+        if self.threshold is not None and classes != 2:
+            raise InputError(f"{setting('threshold')} needs a target with exactly two classes.")
+        return None if self.threshold is None else check_number("threshold", self.threshold, most=1)
+
+    def changed(self, family: type) -> list[str]:
+        """Return the names of the settings in one of the families above that are not at their defaults."""
+        return [field.name for field in fields(family) if getattr(self, field.name) != field.default]
+
+    def without_columns(self, names: Iterable[object]) -> Self:
+        """Forget what was said of these columns, which the model will never see."""
+        gone = set(map(name_key, names))
+        kept: dict[str, Any] = {
+            role: [name for name in as_names(getattr(self, role)) if name_key(name) not in gone] or None
+            for role in ("groups", "split_by", "categorical", "numeric", "drop")
+        }
+        missing = {name: marks for name, marks in (self.missing or {}).items() if name_key(name) not in gone}
+        return replace(self, **kept, missing=missing or None)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: _to_json(value) for name, value in vars(self).items()}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Self:
+        mappings = {name: dict(value["pairs"]) for name, value in content.items() if isinstance(value, dict)}
+        return cls(**{**content, **mappings})
+
+
+def _to_json(value: Any) -> Any:
+    if isinstance(value, Mapping):  # JSON would turn the labels that are its keys into text.
+        return {"pairs": [_to_json(pair) for pair in value.items()]}
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Iterable):
+        return [_to_json(item) for item in value]
+    return None if isinstance(value, np.random.RandomState) else repr(value)

@@ -1,0 +1,26 @@
+"""The record of one candidate."""
+
+from elliptic_loss.stored import Record
+
+
+class Trial(Record):
+    """One candidate's hyperparameters, and how it did.
+
+    Attributes:
+        settings: The hyperparameters. Bridges have `sigma` and `prob`, and a `prob` of 0 is no bridge.
+        validation_loss: On the held-out rows, or None if it diverged.
+        weight: Its share of the model.
+        dropped: Whether it was stopped early, so that its loss is not on a par with the others.
+    """
+
+    settings: dict[str, float]
+    validation_loss: float | None
+    weight: float = 0.0
+    dropped: bool = False
+
+    def shown(self) -> "Trial":
+        """Return it in the report's terms, where σ = 0 stands for no bridge."""
+        settings = {name: value for name, value in self.settings.items() if (name, value) != ("prob", 1)}
+        if settings.get("sigma") == 0:
+            settings = {"noise": 0.0} if self.settings["prob"] else {"sigma": 0.0}
+        return Trial(settings, self.validation_loss, self.weight, self.dropped)

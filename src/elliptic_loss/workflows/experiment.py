@@ -1,0 +1,121 @@
+"""Data to train on, and the rows on which the result is scored."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.keys import MISSING_KEY
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.errors import InputError
+from elliptic_loss.features.base import Progress, Workspace
+from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.model.fitting import Fit
+from elliptic_loss.model.training_data import TrainingData
+from elliptic_loss.settings import Settings
+
+FEWEST_ROWS = 20
+
+
+@dataclass(kw_only=True)
+class Experiment:
+    """What `fit` and `compare` work on. With no `test` rows, the training rows are scored out of fold.
+
+    Attributes:
+        data: The training rows.
+        test: The rows to score, if they are others.
+        digest: Identifies the files.
+        columns: Each column's name, and its kind or role.
+        notes: Sentences for the user, to which training adds.
+        row_numbers: The scored rows' places in their file, if those are not 1, 2, 3 and so on.
+    """
+
+    data: TrainingData
+    test: Dataset | None
+    digest: str
+    columns: list[tuple[str, str]]
+    notes: list[str]
+    row_numbers: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        units = self.train.units
+        if len(self.train) < FEWEST_ROWS:
+            aside = "" if self.test is None else f", besides {len(self.test):,} for the scores"
+            raise InputError(f"Training needs at least {FEWEST_ROWS} rows, but has {len(self.train)}{aside}.")
+        if units is not None and (blank := (units == MISSING_KEY).sum()):
+            self.notes.append(
+                f"{blank:,} rows have no --split-by value. They might be one unit, so they count as one."
+            )
+        tested = None if self.test is None else self.test.units
+        if tested is not None and (shared := pd.Series(tested).isin(units).sum()):
+            self.notes.append(f"{shared:,} test rows belong to units of --split-by that training has too.")
+
+    @property
+    def train(self) -> Dataset:
+        return self.data.dataset
+
+    @property
+    def scored(self) -> Dataset:
+        return self.test or self.train
+
+    @property
+    def settings(self) -> Settings:
+        """The user's settings, as they apply to the model's own columns."""
+        return self.data.workspace.settings
+
+    @property
+    def test_workspace(self) -> Workspace:
+        return replace(self.data.workspace, training=False)
+
+    @property
+    def seen_groups(self) -> set[str] | None:
+        """The groups that the scoring networks were trained on."""
+        groups, units, validation = self.train.groups, self.train.units, self.train.validation
+        if groups is None:
+            return None
+        if self.test is None and units is not None:
+            # A group within one unit is held out whole, so it is new to the members that score it.
+            counts = pd.Series(units).groupby(groups).nunique()
+            return set(counts.index[counts > 1])
+        return set(groups if validation is None else groups[~validation])
+
+    @property
+    def scored_rows(self) -> str:
+        if self.test is not None:
+            return f"Scores are on {len(self.test):,} test rows, which took no part in any choice."
+        units = "" if self.train.units is None else " Each unit is held out whole, so they are for new units."
+        return (
+            f"Scores are on all {len(self.train):,} rows, each predicted by networks that never saw it, "
+            f"with settings and calibration chosen on the other folds.{units}"
+        )
+
+    def constant(self) -> Outcome:
+        """Return the outcome of always predicting the training rows' mean, or their commonest class."""
+        return self.scored.outcome(Prediction(self.scored.y)).constant(self.train.y)
+
+
+def evaluate(fit: Fit, experiment: Experiment, forecast: bool = False) -> Prediction:
+    """Predict the experiment's scored rows, none of which the answering networks were trained on."""
+    if experiment.test is None:
+        return fit.cross_fitted() if forecast else fit.errors.prediction
+    return fit.model.predict_typed(fit.model.read(experiment.test.frame), forecast, experiment.test_workspace)
+
+
+class Observer(Protocol):
+    """Hears how a workflow is getting on."""
+
+    def read(self, experiment: Experiment) -> None:
+        """The data has been read, and training is about to start."""
+
+    def task(self, name: str) -> Progress | None:
+        """A long task starts. Return a function to be told the share that is done."""
+
+
+class Unobserved:
+    """An observer that ignores it all."""
+
+    def read(self, experiment: Experiment) -> None: ...
+
+    def task(self, name: str) -> None: ...
