@@ -24,3 +24,5 @@ plugins:
             show_source: false
             show_bases: false
             separate_signature: true
+            heading_level: 3
+            inherited_members: true
