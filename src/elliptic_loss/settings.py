@@ -82,9 +82,8 @@ class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings
     @property
     def hints(self) -> Hints:
         """How to read the columns. Those that name groups or units are not features."""
-        missing = tuple(
-            (str(c), mark) for c, marks in (self.missing or {}).items() for mark in as_names(marks)
-        )
+        marks = (self.missing or {}).items()
+        missing = tuple((str(column), mark) for column, given in marks for mark in as_names(given))
         unused = as_names(self.drop) + as_names(self.groups) + as_names(self.split_by)
         categorical, numeric = as_names(self.categorical), as_names(self.numeric)
         return Hints(categorical, numeric, unused, missing, self.decimal, self.date_order)

@@ -1,5 +1,6 @@
 """The one reader of targets: labels into class indices, and quantities into numbers."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -70,12 +71,9 @@ class TargetReading(Record):
         if (indices < 0).any():
             raise text.error(indices < 0, f"is a label never seen in training ({listed(known)}).")
         # A file's labels are text. Those that spell whole numbers come back to Python as numbers.
-        whole = all(
-            len(c) < 19 and c.removeprefix("-").isdecimal() and str(int(c)) == c for c in self.classes
-        )
-        return Target(
-            self, column, indices[text.codes], np.array(self.classes, np.int64 if whole else object)
-        )
+        whole = all(re.fullmatch(r"0|-?[1-9][0-9]*", name) and len(name) < 19 for name in self.classes)
+        labels = np.array(self.classes, np.int64 if whole else object)
+        return Target(self, column, indices[text.codes], labels)
 
 
 def read_target(

@@ -1,6 +1,6 @@
 """The estimator for images."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -96,9 +96,7 @@ class EllipticImageModel(DecisionSettings, ImageSettings, Estimator):
         """
         settings = self._settings()
         if check_choice("task", self.task, TASKS) == "auto":
-            settings = replace(
-                settings, task="regression" if np.asarray(y).dtype.kind == "f" else "classification"
-            )
+            settings.task = "regression" if np.asarray(y).dtype.kind == "f" else "classification"
         dataset = as_dataset(self._frame(X), y, settings, sample_weight, groups, split_by, validation)
         monitor = Monitor(checkpoint=None if checkpoint is None else Path(checkpoint))
         self.fitted_model_ = fit_model(dataset, settings, monitor)

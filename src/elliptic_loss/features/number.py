@@ -43,22 +43,21 @@ class NumberColumn(Column, tag="number"):
         elif (numbers := _written_numbers(raw)) is not None:
             values, notation = numbers.read(raw.hints.decimal, None, raw.table_mark)
             # Keys with gaps are often exported as 1001.0.
-            whole = (
-                not np.nansum(values % 1) if names_a_key(raw.name) else notation.decimal not in notation.marks
-            )
+            fraction = np.nansum(values % 1) if names_a_key(raw.name) else notation.decimal in notation.marks
+            whole = not fraction
         else:
             return None
-        if not raw.declared and is_constant(values):
+        if raw.declared:
+            return cls(raw.name, raw.missing, notation, text_is_missing=True)
+        if is_constant(values):
             return UnusedColumn(raw.name, raw.missing, "constant")
-        if not raw.declared and whole and _identifies_rows(raw.name, values):
+        if whole and not _ARRAY_COLUMN.fullmatch(raw.name) and _identifies_rows(raw.name, values):
             return UnusedColumn(raw.name, raw.missing, "id")
-        return cls(raw.name, raw.missing, notation, text_is_missing=raw.declared)
+        return cls(raw.name, raw.missing, notation)
 
     def read(self, raw: RawColumn) -> np.ndarray:
-        decimal = raw.hints.decimal
-        return read_numbers(
-            raw.cells, raw.missing, decimal, self.notation, raw.table_mark, self.text_is_missing
-        )
+        notation = raw.hints.decimal, self.notation, raw.table_mark
+        return read_numbers(raw.cells, raw.missing, *notation, self.text_is_missing)
 
     @classmethod
     def fit_encoders(cls, typed: pd.DataFrame, workspace: Workspace) -> list[Encoder]:
@@ -88,6 +87,4 @@ def _written_numbers(raw: RawColumn) -> Numbers | None:
 def _identifies_rows(name: str, values: np.ndarray) -> bool:
     present = values[~np.isnan(values)]
     counts_rows = len(values) >= FEW_ROWS and values[0] in (0, 1) and (np.diff(values) == 1).all()
-    return not _ARRAY_COLUMN.fullmatch(name) and (
-        counts_rows or is_key(name, len(pd.unique(present)), len(present))
-    )
+    return counts_rows or is_key(name, len(pd.unique(present)), len(present))

@@ -79,9 +79,7 @@ class Schema(Record):
         find, used, names = ColumnFinder(frame), self.used, self.kinds
         labels = {column.name: find(column.name) for column in used if column.name in find}
         # Where the training table had both x and X, neither stands in for the other.
-        labels = {
-            name: label for name, label in labels.items() if str(label) == name or str(label) not in names
-        }
+        labels = {name: own for name, own in labels.items() if str(own) == name or str(own) not in names}
         absent = [column.name for column in used if column.name not in labels]
         if len(absent) == 1:
             find(absent[0])  # raises with the close matches

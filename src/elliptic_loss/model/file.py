@@ -90,9 +90,6 @@ def _try_out(model: FittedModel) -> None:
     typed = model.read(black.as_frame() if schema.has_images else gaps)
     model.profile.shift(typed)
     prediction = model.predict_typed(typed)
-    classes = None if prediction.proba is None else prediction.proba.shape[1:]
-    if (
-        classes != (None if model.labels is None else model.labels.shape)
-        or not np.isfinite(np.c_[prediction.outputs, prediction.distance]).all()
-    ):
+    classes = {None if part is None else part.shape[-1] for part in (prediction.proba, model.labels)}
+    if len(classes) > 1 or not np.isfinite(np.c_[prediction.outputs, prediction.distance]).all():
         raise ValueError("the outputs are not those of the target")

@@ -114,9 +114,7 @@ def _mlp(tensors: Tensors) -> Json:
 
 
 def _without_bins(tensors: Tensors) -> Tensors:
-    return {
-        name.replace("weight_ramps", "weight_bins"): t for name, t in tensors.items() if "ramp_" not in name
-    }
+    return {key.replace("weight_ramps", "weight_bins"): t for key, t in tensors.items() if "ramp_" not in key}
 
 
 def run_from_format_1(old: Json, tensors: Tensors, dataset: Dataset, workspace: Workspace) -> Run | None:
@@ -131,9 +129,8 @@ def run_from_format_1(old: Json, tensors: Tensors, dataset: Dataset, workspace: 
     if unseen.shape[1] != len(dataset):
         return None
     fold = np.where(unseen.any(0), unseen.argmax(0), -1)
-    if (
-        supervision.draws is not None
-    ):  # No member draws a row of no weight, so the draws do not show its fold.
+    # No member draws a row of no weight, so the draws do not show its fold.
+    if supervision.draws is not None:
         fold = np.where(supervision.draws > 0, fold, split_of(data, settings, old["seed"]).fold)
 
     identity: Any

@@ -10,7 +10,6 @@ from torch import Tensor
 from elliptic_loss.data.keys import codes_of
 from elliptic_loss.data.split import Split
 from elliptic_loss.data.targets import TargetReading
-from elliptic_loss.errors import check_count
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
@@ -69,21 +68,14 @@ def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -
     network: MLPConfig | ImageNetworkConfig
     if encoder := data.fine_tuned:
         pretrained = bool(settings.pretrained) and encoder.backbone.name != SMALL_CNN
-        network = ImageNetworkConfig(
-            encoder.backbone, outputs, pretrained, _NEW_HEAD_RATE if pretrained else 1.0
-        )
-        batch_size, accumulate = (
-            settings.count("batch_size", 2),
-            check_count("accumulate", settings.accumulate),
-        )
-        recipe = replace(
-            image_recipe(rows, pretrained, epochs, batch_size, accumulate), **settings.recipe or {}
-        )
+        head_rate, batch_size = _NEW_HEAD_RATE if pretrained else 1.0, settings.count("batch_size", least=2)
+        network = ImageNetworkConfig(encoder.backbone, outputs, pretrained, head_rate)
+        recipe = image_recipe(rows, pretrained, epochs, batch_size, settings.accumulate)
+        recipe = replace(recipe, **settings.recipe or {})
     else:
         network = MLPConfig.for_table(data.features, data.featurizer.quantities, outputs)
         recipe = table_recipe(rows, epochs)
-    target, candidates = data.dataset.target.reading, supervision.method.candidates(supervision.problem)
-    plan = Plan(
-        settings.to_json(), seed, target, supervision.scale, data.featurizer, network, candidates, recipe
-    )
+    readings = data.dataset.target.reading, supervision.scale, data.featurizer
+    candidates = supervision.method.candidates(supervision.problem)
+    plan = Plan(settings.to_json(), seed, *readings, network, candidates, recipe)
     return Run(plan, split, codes_of(data.dataset.groups))

@@ -67,9 +67,8 @@ class Supervision:
         groups = codes_of(dataset.groups) if groups is None else groups
         classes, worst, weights = len(dataset.classes), settings.aims_at_worst, dataset.weights
         self.method, self.threshold = _method(settings), settings.checked_threshold(classes)
-        self._row_weights = (
-            np.ones(len(dataset)) if weights is None else weights / weights[weights > 0].mean()
-        )
+        given = np.ones(len(dataset)) if weights is None else weights
+        self._row_weights = given / given[given > 0].mean()
         self._class_weights, draws = np.ones(classes), None if weights is None else self._row_weights
         if settings.class_weight is not None:
             self._class_weights = read_class_weights(settings.class_weight, dataset.target)
@@ -83,9 +82,8 @@ class Supervision:
             raise InputError(f"In regression, {setting('objective', 'worst')} needs {setting('groups')}.")
         else:
             y = self._standardise(dataset.y.reshape(len(dataset), -1), weights)
-        self.scoring = Problem(
-            y, classes, None if groups is None else torch.tensor(groups), worst, fine_tuning
-        )
+        codes = None if groups is None else torch.tensor(groups)
+        self.scoring = Problem(y, classes, codes, worst, fine_tuning)
         self.problem = self.scoring if settings.train_on_groups else replace(self.scoring, groups=None)
 
     def _standardise(self, values: np.ndarray, weights: np.ndarray | None) -> Tensor:

@@ -17,11 +17,8 @@ def _small_cnn() -> nn.Module:
     for depth, (inputs, outputs) in enumerate(zip((3, *_WIDTHS), _WIDTHS, strict=False)):
         # Strides cost a quarter of what pooling after a full-size layer would.
         stride = 2 if depth in (1, 2) else 1
-        layers += [
-            nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-            nn.ReLU(True),
-        ]
+        convolution = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(True)]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 

@@ -46,17 +46,15 @@ class Calibration(Record):
             p[truth] -= 1
             by_logit = p * (weight * (1 - floor) * sure / q)
             by_bias, by_floor = by_logit.sum(1), (weight * (sure - prior[y]) / q).sum()
-            gradient = np.r_[
-                inverse_temperature * (by_logit * z).sum(), by_bias @ log_prior, by_floor, by_bias
-            ]
+            by_temperature = inverse_temperature * (by_logit * z).sum()
+            gradient = np.r_[by_temperature, by_bias @ log_prior, by_floor, by_bias]
             value = (precision * theta**2).sum() / 2 - (weight * np.log(q)).sum()
             return value / len(y), (gradient + precision * theta) / len(y)
 
         # No run of right answers among n rows shows the error to be far below 1 / n.
         least_floor = 0.1 / (len(y) + 1)
         bounds = [(-4, 3), (-3, 3), (least_floor, 0.8), *[(None, None)] * classes]
-        theta = minimize(
-            cost, np.r_[0, 0, 0.05, np.zeros(classes)], jac=True, bounds=bounds, method="L-BFGS-B"
-        ).x
+        start = np.r_[0, 0, 0.05, np.zeros(classes)]
+        theta = minimize(cost, start, jac=True, bounds=bounds, method="L-BFGS-B").x
         bias = theta[1] * log_prior + theta[3:]
         return cls(float(np.exp(theta[0])), tuple(bias.tolist()), float(theta[2]), tuple(prior.tolist()))

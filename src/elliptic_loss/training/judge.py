@@ -49,9 +49,8 @@ class Judge:
         self._cells = problem.cells[self.rows] if problem.worst else torch.zeros_like(self.rows)
         self._sizes = self._totals(torch.ones(1, *self.rows.shape))
         if problem.classes:
-            self._prior = (problem.y.bincount(minlength=problem.classes) + 1) / (
-                len(problem.y) + problem.classes
-            )
+            counts = problem.y.bincount(minlength=problem.classes) + 1
+            self._prior = counts / counts.sum()
 
     def __call__(self, outputs: Tensor) -> Tensor:
         if not outputs.isfinite().all():
@@ -74,9 +73,8 @@ class Judge:
         truth = self._y.expand(1, len(_INVERSE_TEMPERATURES), -1, -1)
         if self._problem.worst:
             shifts = _PRIOR_SHARES[:, None] * self._prior.log()
-            return torch.cat(
-                [-(logits - b.view(-1, 1, 1, 1)).log_softmax(0).gather(0, truth)[0] for b in shifts]
-            )
+            shifted = (logits - shift.view(-1, 1, 1, 1) for shift in shifts)
+            return torch.cat([-each.log_softmax(0).gather(0, truth)[0] for each in shifted])
         p, floors = logits.softmax(0).gather(0, truth), _FLOORS.view(-1, 1, 1, 1)
         return -((1 - floors) * p + floors * self._prior[self._y]).log().flatten(0, 1)
 

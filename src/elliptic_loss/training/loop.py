@@ -128,9 +128,8 @@ def member_outputs(job: Job, network: Members, rows: Tensor) -> Tensor:
     network.eval()
     with mixed_precision(job.device) if job.problem.images else nullcontext():
         for start in range(rank * size, rows.shape[1], world * size):
-            outputs[:, start : start + size] = network(
-                job.inputs.take(rows[:, start : start + size], job.device)
-            )
+            batch = slice(start, start + size)
+            outputs[:, batch] = network(job.inputs.take(rows[:, batch], job.device))
     return summed_over_ranks(outputs).cpu()
 
 

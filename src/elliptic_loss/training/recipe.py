@@ -2,6 +2,9 @@
 
 import math
 
+from msgspec.structs import replace
+
+from elliptic_loss.errors import check_count
 from elliptic_loss.stored import Record
 
 
@@ -47,28 +50,19 @@ def table_recipe(rows: int, epochs: int | None = None) -> Recipe:
     """For members that train on `rows` rows each. Small tables get many passes, and large ones few."""
     batch_size = min(max(rows // 2, 8), 128) if rows < 15_000 else 256 if rows < 60_000 else 512
     steps = max(45 * rows ** (1 / 3), 6 * rows / batch_size) if epochs is None else epochs * rows / batch_size
-    return Recipe(
-        math.ceil(steps), batch_size, 1e-2, weight_decay=0.1, drop_after=4, survivors=2 if rows < 5_000 else 1
-    )
+    survivors = 2 if rows < 5_000 else 1
+    return Recipe(math.ceil(steps), batch_size, 1e-2, weight_decay=0.1, drop_after=4, survivors=survivors)
 
 
 def image_recipe(
     rows: int, pretrained: bool, epochs: int | None = None, batch_size: int | None = None, accumulate: int = 1
 ) -> Recipe:
     """For fine-tuning on `rows` images, or for learning from nothing, which takes more and larger steps."""
+    check_count("accumulate", accumulate)
     batch_size = batch_size or min(max(rows // 4, 8), 64)
     steps = (2 if pretrained else 16) * rows**0.5 * 64 / max(batch_size, 64)
     steps = max(steps, 3 * rows / batch_size) if epochs is None else epochs * rows / batch_size
     rate, decay = (5e-4, 0.01) if pretrained else (5e-3, 0.1)
-    return Recipe(
-        math.ceil(steps),
-        batch_size,
-        rate,
-        decay,
-        checks=8,
-        drop_after=3,
-        survivors=1,
-        blend=1,
-        accumulate=accumulate,
-        averaging=0.1,
-    )
+    recipe = Recipe(math.ceil(steps), batch_size, rate, decay, averaging=0.1, accumulate=accumulate)
+    # Members are dear, so the candidates are narrowed down early, and none is blended.
+    return replace(recipe, checks=8, drop_after=3, survivors=1, blend=1)

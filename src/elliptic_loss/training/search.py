@@ -113,9 +113,8 @@ def _check(trainer: Trainer, judge: Judge, found: Search) -> None:
 
 def _drop_weak(trainer: Trainer, found: Search) -> None:
     """Each of the judge's losses names its own survivors, so that no fold votes on what it will score."""
-    found.eligible[1:] = (
-        found.losses[1:].argsort(dim=0, stable=True).argsort(0) < trainer.job.recipe.survivors
-    )
+    ranks = found.losses[1:].argsort(dim=0, stable=True).argsort(0)
+    found.eligible[1:] = ranks < trainer.job.recipe.survivors
     kept = found.eligible.any(1)
     members = kept.repeat_interleave(trainer.job.folds).nonzero()[:, 0]
     found.alive, found.best = found.alive[kept], found.best.take(members)

@@ -79,9 +79,8 @@ def train_stage(
 
     members = (torch.tensor(blend)[:, None] * job.folds + torch.arange(job.folds)).flatten()
     readout = fit_readout(outputs[blend].mean(0).double().numpy(), rows)
-    return Stage(
-        found.best.take(members).cpu().eval(), readout, _trials(job, found, blend), rows, out_of_fold
-    )
+    network = found.best.take(members).cpu().eval()
+    return Stage(network, readout, _trials(job, found, blend), rows, out_of_fold)
 
 
 def _best_blends(found: Search, outputs: Tensor, judge: Judge, most: int) -> list[list[int]]:

@@ -37,9 +37,8 @@ def boosted_prediction(experiment: Experiment, settings: Settings) -> Prediction
     split = split_of(data, settings, seed)
     if experiment.test is None:
         held_out = split.held_out()
-        return Prediction.gathered(
-            [predict(split.training(f), x[rows]) for f, rows in enumerate(held_out)], held_out
-        )
+        parts = [predict(split.training(fold), x[rows]) for fold, rows in enumerate(held_out)]
+        return Prediction.gathered(parts, held_out)
     typed = data.schema.read(experiment.test.frame, settings.hints)
     rows = np.arange(len(x)) if data.dataset.validation is None else split.training(0)
     return predict(rows, data.featurizer.transform(typed, experiment.test_workspace))

@@ -99,9 +99,8 @@ def _claim(runs: Path, setup: dict[str, Any], overwrite: bool) -> None:
             earlier.unlink()
     elif path.exists():
         before = msgspec.json.decode(path.read_bytes())
-        before = Settings().to_json() | (
-            before if "version" in before else comparison_from_format_1(before, setup)
-        )
+        before = before if "version" in before else comparison_from_format_1(before, setup)
+        before = Settings().to_json() | before
         if changed := [
             name for name in before if name not in _FREE_TO_CHANGE and before[name] != setup.get(name)
         ]:

@@ -87,9 +87,7 @@ def _methods(experiment: Experiment) -> list[str]:
     """Check the settings, and return the names of the method and of its rival."""
     settings = experiment.settings
     (supervision := Supervision(experiment.train, settings)).require_applicable()
-    given = [
-        name for name in settings.changed(Settings) if name in ("sigma", "drift", "weighting", "pairing")
-    ]
+    given = sorted({"sigma", "drift", "weighting", "pairing"}.intersection(settings.changed(Settings)))
     if given and not isinstance(supervision.method, Elliptic):
         raise InputError(
             f"{setting(given[0])} is a setting of bridges, which {settings.method} does not have."

@@ -154,18 +154,16 @@ def image_experiment(
     if TEST not in split and (VALIDATION in split or not frozen):
         # The same rows for every seed and method, so that their scores can be paired.
         train = np.flatnonzero(split == TRAIN)
-        aside = Split.of(whole.take(train), pd.factorize(digests[train])[0], IMAGE_PARTS, seed=0).held_out()[
-            0
-        ]
+        parts = Split.of(whole.take(train), pd.factorize(digests[train])[0], IMAGE_PARTS, seed=0)
+        aside = parts.held_out()[0]
         split[train[aside]] = TEST
         notes.append(f"With no test part, {len(aside):,} training images are set aside for scores.")
     train, tested = np.flatnonzero(split != TEST), np.flatnonzero(split == TEST)
     if repeated := np.isin(digests[tested], digests[train]).sum():
         notes.append(f"{repeated:,} of the {len(tested):,} test images are copies of a training image.")
 
-    dataset = replace(
-        whole.take(train), validation=split[train] == VALIDATION if VALIDATION in split else None
-    )
+    validation = split[train] == VALIDATION if VALIDATION in split else None
+    dataset = replace(whole.take(train), validation=validation)
     settings = replace(settings.without_columns(table.columns), task=reading.task)
     data = _training_data(dataset, replace(workspace, settings=settings), checkpoint)
     described = pd.util.hash_pandas_object(table.astype(str), index=False).to_numpy()
