@@ -1,1 +1,8 @@
-"""Arguments in, messages out."""
+"""The `elliptic` command: arguments in, messages out.
+
+Each command in `app` gathers its flags, calls one workflow, and hands the result to `display`. Flags that
+commands share are dataclasses in `flags`, which `expanding` shows to typer one field at a time.
+
+`--help` must stay quick, so `display` and whatever else loads NumPy, pandas or torch is imported inside the
+command that needs it.
+"""

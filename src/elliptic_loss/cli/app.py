@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -29,6 +29,10 @@ app = Typer(
 )
 
 
+def _option(metavar: str, help: str, **more: Any) -> Any:
+    return Option(metavar=metavar, help=help, **more)
+
+
 @app.command()
 def demo(seed: Seed = 0) -> None:
     """Train elliptic and ERM on digits with half the labels shuffled. It needs no download."""
@@ -44,15 +48,11 @@ def demo(seed: Seed = 0) -> None:
 def fit(
     out: Out,
     flags: ExperimentFlags,
-    method: Annotated[
-        str, Option(metavar="NAME", help="elliptic, elliptic-iw, erm or another baseline.")
-    ] = "elliptic",
+    method: Annotated[str, _option("NAME", "elliptic, elliptic-iw, erm or another baseline.")] = "elliptic",
     seed: Seed = 0,
     overwrite: Overwrite = False,
     resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
-    checkpoint_every: Annotated[
-        float, Option(metavar="SECONDS", min=0, help="How often a run is saved.")
-    ] = 30,
+    checkpoint_every: Annotated[float, _option("SECONDS", "How often a run is saved.", min=0)] = 30,
 ) -> None:
     """Train a model, score it beside ERM, and write model.elliptic, metrics.json and report.html."""
     from elliptic_loss.cli import display
@@ -71,13 +71,9 @@ def fit(
 def predict(
     model: Annotated[Path, Argument(metavar="DIR", help="The folder that fit wrote, or a model file.")],
     data: Data,
-    out: Annotated[
-        Path, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .xlsx file.", show_default=False)
-    ],
+    out: Annotated[Path, _option("FILE", "A .csv, .tsv, .parquet or .xlsx file.", show_default=False)],
     files: FileFlags,
-    keep: Annotated[
-        list[str] | None, Option(metavar="COL", help="Copy a column.", show_default=False)
-    ] = None,
+    keep: Annotated[list[str] | None, _option("COL", "Copy a column.", show_default=False)] = None,
     image_column: ImageColumn = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -85,20 +81,12 @@ def predict(
     from elliptic_loss.cli import display
     from elliptic_loss.workflows.predict import predict
 
+    reading: dict[str, Any] = {"layout": files.layout(), "notation": files.notation()}
     done = predict(
-        model,
-        data,
-        out,
-        keep=keep or (),
-        layout=files.layout(),
-        notation=files.notation(),
-        image_column=image_column,
-        overwrite=overwrite,
+        model, data, out, keep=keep or (), image_column=image_column, overwrite=overwrite, **reading
     )
-    display.say(
-        f"Wrote {len(done.table):,} rows to {out}; {done.outside:,} lie outside the training data.",
-        *done.notes,
-    )
+    wrote = f"Wrote {len(done.table):,} rows to {out}; {done.outside:,} lie outside the training data."
+    display.say(wrote, *done.notes)
 
 
 @app.command()
@@ -106,9 +94,7 @@ def predict(
 def compare(
     out: Out,
     flags: ExperimentFlags,
-    methods: Annotated[
-        str | None, Option(metavar="A,B,C", help="All of them by default.", show_default=False)
-    ] = None,
+    methods: Annotated[str | None, _option("A,B,C", "All of them by default.", show_default=False)] = None,
     metric: Annotated[
         str | None, Option(help="average, worst, log-loss or auroc; the objective by default.")
     ] = None,
@@ -134,13 +120,13 @@ def compare(
 @expanding
 def audit(
     data: Annotated[Path, Argument(help="A table of held-out rows, with targets and predictions.")],
-    target: Annotated[str, Option(metavar="COL", help="The true values or labels.", show_default=False)],
-    prediction: Annotated[list[str], Option(metavar="COL", help="Predictions, or each class's probability.")],
+    target: Annotated[str, _option("COL", "The true values or labels.", show_default=False)],
+    prediction: Annotated[list[str], _option("COL", "Predictions, or each class's probability.")],
     out: Out,
     columns: ColumnFlags,
     files: FileFlags,
     positive: Positive = None,
-    new: Annotated[Path | None, Option(metavar="DATA", help="Rows without targets, to forecast.")] = None,
+    new: Annotated[Path | None, _option("DATA", "Rows without targets, to forecast.")] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -148,18 +134,9 @@ def audit(
     from elliptic_loss.cli import display
     from elliptic_loss.workflows.audit import run_audit
 
-    result = run_audit(
-        data,
-        target=target,
-        predictions=prediction,
-        out=out,
-        new=new,
-        layout=files.layout(),
-        overwrite=overwrite,
-        positive=positive,
-        random_state=seed,
-        **given(columns) | files.notation(),
-    )
+    layout, options = files.layout(), given(columns) | files.notation()
+    options.update(new=new, positive=positive, random_state=seed, overwrite=overwrite)
+    result = run_audit(data, target=target, predictions=prediction, out=out, layout=layout, **options)
     display.say(*result.summary(), f"Wrote audit.json, report.html and the tables of rows in {out}")
 
 
@@ -169,14 +146,10 @@ def bench(
         str, Argument(help="peers, speed, moons, or one of the paper's experiments, such as crime.")
     ],
     out: Out,
-    data: Annotated[Path, Option(metavar="DIR", help="The public data. What it lacks is downloaded.")] = Path(
-        "data"
-    ),
+    data: Annotated[Path, _option("DIR", "The public data. What it lacks is downloaded.")] = Path("data"),
     seeds: Annotated[int | None, Option(min=1, help="The protocol's number by default.")] = None,
-    methods: Annotated[
-        str | None, Option(metavar="A,B,C", help="Only these of the protocol's methods.")
-    ] = None,
-    task: Annotated[list[str] | None, Option(metavar="NAME", help="Only this task of the protocol.")] = None,
+    methods: Annotated[str | None, _option("A,B,C", "Only these of the protocol's methods.")] = None,
+    task: Annotated[list[str] | None, _option("NAME", "Only this task of the protocol.")] = None,
     reduced: Annotated[bool, Option("--reduced", help="A smaller form that a CPU can run.")] = False,
     development: Annotated[bool, Option("--development", help="Score a split of the training rows.")] = False,
 ) -> None:
@@ -186,15 +159,7 @@ def bench(
 
     names = () if methods is None else methods.split(",")
     done = bench(
-        name,
-        data,
-        out,
-        seeds=seeds,
-        methods=names,
-        tasks=task or (),
-        reduced=reduced,
-        development=development,
-        say=display.say,
+        name, data, out, seeds, names, task or (), reduced=reduced, development=development, say=display.say
     )
     display.show_benchmark(done)
 

@@ -65,9 +65,8 @@ class Terminal:
         say(f"Target {target.name!r}: {target.task}{classes}, from {len(experiment.train):,} rows.")
         kinds: dict[str, list[str]] = {}
         for name, kind in experiment.columns:
-            kinds.setdefault(f"{kind} (dropped)" if kind in ("id", "text", "constant") else kind, []).append(
-                name
-            )
+            label = f"{kind} (dropped)" if kind in ("id", "text", "constant") else kind
+            kinds.setdefault(label, []).append(name)
         say(*(f"  {kind}: {listed(names, 40)}" for kind, names in kinds.items()))
         self._notes, self._said = experiment.notes, len(experiment.notes)
         say(*(f"Note: {note}" for note in experiment.notes))
@@ -83,9 +82,7 @@ class Terminal:
 def show_fit(report: FitReport) -> None:
     scores = list(report.scores.values())
     average, worst = Scale.of("average", report.model), Scale.of("worst", report.model)
-    chosen = " + ".join(
-        settings_text(candidate.settings) for candidate in report.candidates if candidate.weight
-    )
+    chosen = " + ".join(settings_text(trial.settings) for trial in report.candidates if trial.weight)
     say("", f"Chosen on held-out rows: {chosen}.", report.scored_rows)
     rows = [[f"{average.title} (rows count equally)", *(average.value(s.average) for s in scores)]]
     if len(scores[0].cells) > 1:
@@ -96,9 +93,8 @@ def show_fit(report: FitReport) -> None:
             name = f"  {shortened(cell.name, 40)} ({cell.size:,} rows{seen})"
             rows.append([name, *(worst.value(values[cell.name]) for values in by_name)])
     if len(scores[0].recall) == 2:
-        rows += [
-            [f"recall of {label}", *(percent(s.recall[label]) for s in scores)] for label in scores[0].recall
-        ]
+        for label in scores[0].recall:
+            rows.append([f"recall of {label}", *(percent(s.recall[label]) for s in scores)])
     if scores[0].auroc is not None:
         rows.append(["AUROC", *(number(s.auroc) for s in scores)])
         rows.append(["average precision", *(number(s.average_precision) for s in scores)])
@@ -108,10 +104,10 @@ def show_fit(report: FitReport) -> None:
 
 def show_comparison(compared: "Compared") -> None:
     report = compared.report
-    scale, average, worst = (
-        Scale.of(metric, report.constant) for metric in (report.metric, "average", "worst")
-    )
-    extra = report.metric not in ("average", "worst")
+    scale = Scale.of(report.metric, report.constant)
+    scales = {metric: Scale.of(metric, report.constant) for metric in ("average", "worst")}
+    if report.metric not in scales:
+        scales = {"score": scale} | scales
 
     def gap(difference: Difference | None) -> str:
         if difference is None:
@@ -119,34 +115,16 @@ def show_comparison(compared: "Compared") -> None:
         return f"{difference.verdict} ({scale.signed(difference.low)} to {scale.signed(difference.high)})"
 
     say("", report.scored_rows)
-    show_table(
-        [
-            "method",
-            *[scale.title] * extra,
-            average.title,
-            worst.title,
-            "seconds",
-            "against the best (95%)",
-            "against erm (95%)",
-        ],
-        (
-            [
-                row.method,
-                *[scale.value(row.score.estimate)] * extra,
-                average.value(row.average.estimate),
-                worst.value(row.worst.estimate),
-                number(row.seconds, 2),
-                gap(row.to_best),
-                gap(row.to_baseline),
-            ]
-            for row in compared.rows
-            if row.score and row.average and row.worst
-        ),
-    )
-    say(
-        *(f"{row.method} {row.status}: {row.problem}" for row in compared.rows if row.problem),
-        verdict(report),
-    )
+    rows = []
+    for row in compared.rows:
+        if row.score:
+            figures = [shown.value(getattr(row, field).estimate) for field, shown in scales.items()]
+            gaps = gap(row.to_best), gap(row.to_baseline)
+            rows.append([row.method, *figures, number(row.seconds, 2), *gaps])
+    titles = [shown.title for shown in scales.values()]
+    show_table(["method", *titles, "seconds", "against the best (95%)", "against erm (95%)"], rows)
+    problems = [f"{row.method} {row.status}: {row.problem}" for row in compared.rows if row.problem]
+    say(*problems, verdict(report))
 
 
 def show_benchmark(done: "Benched") -> None:
@@ -158,7 +136,6 @@ def show_benchmark(done: "Benched") -> None:
         show_table(["elliptic's", "geometric mean over the tasks"], done.summary.items())
     if published := done.protocol.get("published"):
         show_table(["published", ""], published.items())
-    say(
-        *filter(None, [done.protocol.get("remark")]),
-        f"Mean ± standard deviation over seeds, on {done.hardware}.",
-    )
+    if remark := done.protocol.get("remark"):
+        say(remark)
+    say(f"Mean ± standard deviation over seeds, on {done.hardware}.")

@@ -40,6 +40,8 @@ def given(flags: Any) -> dict[str, Any]:
 
 @dataclass
 class FileFlags:
+    """The flags that say how a table file is laid out and how it writes its values."""
+
     separator: Annotated[str | None, _file("The character between cells.")] = None
     header: Annotated[bool | None, _file("Whether the first row holds names.", "--header/--no-header")] = None
     names: Annotated[str | None, _file("Names for the columns.", metavar="A,B,C")] = None
@@ -67,6 +69,8 @@ class FileFlags:
 
 @dataclass
 class ColumnFlags:
+    """The flags that give columns their roles and types."""
+
     groups: Annotated[
         list[str] | None, _column("Subpopulations to score apart.", "--group", metavar="COL")
     ] = None
@@ -78,6 +82,8 @@ class ColumnFlags:
 
 @dataclass
 class TrainingFlags:
+    """The flags that set the objective, the bridges and the length of training."""
+
     objective: Annotated[str | None, _train("average (default), or worst: the worst label × group cell.")] = (
         None
     )
@@ -103,6 +109,8 @@ class TrainingFlags:
 
 @dataclass
 class ImageFlags:
+    """The flags that choose an image network and how it is fed."""
+
     backbone: Annotated[str | None, _image("small-cnn, or a timm model's name.")] = None
     freeze: Annotated[bool | None, _image("Frozen is the default on a CPU.", "--freeze/--fine-tune")] = None
     pretrained: Annotated[
@@ -116,6 +124,8 @@ class ImageFlags:
 
 @dataclass
 class ExperimentFlags:
+    """The flags that `fit` and `compare` share: the data, and how to train on it."""
+
     data: Data
     columns: ColumnFlags
     training: TrainingFlags
