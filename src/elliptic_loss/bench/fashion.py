@@ -34,10 +34,8 @@ def rcf(folder: Path, rows: Sequence[int], seed: int) -> ImageSet:
     """RCF-MNIST: the target is the angle. Colour follows it in 80% of training, and 20% of the test."""
     rng, split = np.random.default_rng(seed), np.repeat([TRAIN, VALIDATION, TEST], rows)
     images, angle = rng.permutation(_fashion(folder)[0])[: len(split)], rng.random(len(split))
-    turned = [
-        Image.fromarray(i).rotate(360 * a, Image.Resampling.BILINEAR)
-        for i, a in zip(images, angle, strict=True)
-    ]
+    upright = zip(map(Image.fromarray, images), angle, strict=True)
+    turned = [image.rotate(360 * turn, Image.Resampling.BILINEAR) for image, turn in upright]
     follows = rng.random(len(split)) < np.where(split == TEST, 0.2, 0.8)
     red = np.where(split == VALIDATION, rng.random(len(split)), np.where(follows, angle, 1 - angle))
     table = pd.DataFrame({"angle": angle, "colour": np.where(follows, "follows", "opposes")})
@@ -52,6 +50,5 @@ def tinted(folder: Path, rows: Sequence[int], seed: int) -> ImageSet:
     coat = labels[chosen] == _COAT
     red = coat == (rng.random(len(split)) < np.where(split == TEST, 0.5, 0.95))
     table = pd.DataFrame({"label": np.where(coat, "coat", "pullover"), "tint": np.where(red, "red", "blue")})
-    return ImageSet(
-        Pictures.of(_coloured(images[chosen], np.where(red, 0.8, 0.2))), table, split, "label", ("tint",)
-    )
+    pictures = Pictures.of(_coloured(images[chosen], np.where(red, 0.8, 0.2)))
+    return ImageSet(pictures, table, split, "label", ("tint",))

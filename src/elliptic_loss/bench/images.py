@@ -66,20 +66,14 @@ def run(protocol: Protocol, folder: Path, path: Path, task: str, name: str, seed
     checkpoint.unlink(missing_ok=True)
 
     scores = score(outcome)
-    average = (
-        _weighted_as_in_training(outcome, experiment.train)
-        if protocol.get("weigh_cells_as_in_training")
-        else scores.average
-    )
+    is_weighted = protocol.get("weigh_cells_as_in_training")
+    average = _weighted_as_in_training(outcome, experiment.train) if is_weighted else scores.average
     figures: Figures = {"average": average, "worst": scores.worst}
     if outcome.classes:
         figures = {"accuracy": 100 * (1 - average), "worst": 100 * (1 - scores.worst)}
         figures["constant"] = 100 * (1 - float(experiment.constant().losses.mean()))
-    return figures | {
-        "seconds": seconds,
-        "chosen": settings_text(fit.model.best.shown().settings),
-        "data": source,
-    }
+    chosen = settings_text(fit.model.best.shown().settings)
+    return figures | {"seconds": seconds, "chosen": chosen, "data": source}
 
 
 def _weighted_as_in_training(outcome: Outcome, dataset: Dataset) -> float:

@@ -104,19 +104,9 @@ def run_moons(out: Path, seeds: int = 20) -> dict[str, Any]:
             "interior_max": interior_max.tolist(),
             "interior_accuracy": (inside < np.log(2)).float().mean(1).tolist(),
         }
-        surfaces.append(
-            Surface(
-                name,
-                f"held for {held} of {seeds} seeds",
-                shown,
-                *_on_grid(networks, shown, seeds),
-                edge_peak=(edge[0][shown, on_edge[shown].argmax()].numpy(), float(edge_max[shown])),
-                interior_peak=(
-                    interior[0][shown, inside[shown].argmax()].numpy(),
-                    float(interior_max[shown]),
-                ),
-            )
-        )
+        peaks = {"on the edge": _peak(edge[0], on_edge, shown), "inside": _peak(interior[0], inside, shown)}
+        verdict = f"held for {held} of {seeds} seeds"
+        surfaces.append(Surface(name, verdict, shown, *_on_grid(networks, shown, seeds), peaks))
     draw_surfaces(surfaces, out / "moons.png")
     recipe = {"hidden": HIDDEN, "updates": UPDATES, "batch": BATCH, "learning_rate": LEARNING_RATE}
     return {"seeds": seeds, "recipe": recipe, "methods": results, "paths": draw_paths(out / "paths.png")}
@@ -127,12 +117,16 @@ def _stacked(samples: list[tuple[np.ndarray, np.ndarray]]) -> tuple[Tensor, Tens
     return x.float(), torch.eye(2)[y]
 
 
+def _peak(x: Tensor, losses: Tensor, member: int) -> tuple[np.ndarray, float]:
+    """Return the place and the size of one network's largest loss."""
+    return x[member, losses[member].argmax()].numpy(), float(losses[member].max())
+
+
 def _on_grid(networks: Networks, member: int, members: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a grid (H, W, 2) over the moons, and one network's loss against the nearer moon's label."""
     pad = 2 * HALF_WIDTH
-    grid = np.stack(
-        np.meshgrid(np.linspace(-1 - pad, 2 + pad, 360), np.linspace(-0.5 - pad, 1 + pad, 210)), -1
-    )
+    across, up = np.linspace(-1 - pad, 2 + pad, 360), np.linspace(-0.5 - pad, 1 + pad, 210)
+    grid = np.stack(np.meshgrid(across, up), -1)
     x, y = _stacked([(grid.reshape(-1, 2), depth(grid).argmax(-1).ravel())])
     losses = networks.losses(x.expand(members, -1, -1), y.expand(members, -1, -1))
     return grid, losses[member].view(grid.shape[:2]).numpy()

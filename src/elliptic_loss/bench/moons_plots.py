@@ -25,15 +25,14 @@ class Surface(NamedTuple):
     seed: int
     grid: np.ndarray
     losses: np.ndarray
-    edge_peak: tuple[np.ndarray, float]
-    interior_peak: tuple[np.ndarray, float]
+    peaks: dict[str, tuple[np.ndarray, float]]
 
 
 def draw_surfaces(surfaces: list[Surface], path: Path) -> None:
     """Draw the loss over the moons, one panel for each method, on one colour scale."""
     figure = Figure(figsize=(11, 3.0))
     figure.subplots_adjust(left=0.01, right=0.91, bottom=0.18, top=0.82, wspace=0.04)
-    top = max(max(surface.edge_peak[1], surface.interior_peak[1]) for surface in surfaces)
+    top = max(loss for surface in surfaces for _, loss in surface.peaks.values())
     scale = LogNorm(top / 1_000, top, clip=True)
     for panel, surface in enumerate(surfaces, 1):
         axes = figure.add_subplot(1, len(surfaces), panel, aspect="equal", xticks=[], yticks=[])
@@ -42,10 +41,7 @@ def draw_surfaces(surfaces: list[Surface], path: Path) -> None:
         losses = np.ma.masked_where(inside < 0, surface.losses.clip(top / 1_000))
         mesh = axes.pcolormesh(a, b, losses, norm=scale, cmap=_COLOURS)
         axes.contour(a, b, inside, [0], colors="tab:blue", linewidths=1.2)
-        for place, marker, (point, loss) in (
-            ("on the edge", "o", surface.edge_peak),
-            ("inside", "x", surface.interior_peak),
-        ):
+        for marker, (place, (point, loss)) in zip("ox", surface.peaks.items(), strict=True):
             axes.plot(*point, marker, color="black", fillstyle="none", ms=10, label=f"{place}: {loss:.3f}")
         axes.set_title(f"{_TITLES[surface.method]}: {surface.verdict}")
         axes.legend(
@@ -77,33 +73,21 @@ def draw_paths(path: Path) -> dict[str, float]:
     filled = axes.contourf(grid[..., 0], grid[..., 1], surface, levels, cmap=_COLOURS, alpha=0.8)
     rng = np.random.default_rng(0)
     for _ in range(4):
-        walk = _path_to_a_ball(start, points, epsilon, low, high, rng)
+        steps = [start]
+        while np.linalg.norm(points - steps[-1], axis=1).min() > epsilon:
+            steps.append(reflect(steps[-1] + rng.normal(0, epsilon / 5, 2), low, high))
+        walk = np.array(steps)
         axes.plot(*walk.T, color="black", linewidth=0.5, alpha=0.7)
         axes.plot(*walk[-1], "o", color="black", ms=4, zorder=4)
     for point, loss in zip(points, losses, strict=True):
-        axes.add_patch(
-            Circle(point, epsilon, facecolor="white", edgecolor="tab:blue", linewidth=1.5, zorder=3)
-        )
+        ball = Circle(point, epsilon, facecolor="white", edgecolor="tab:blue", linewidth=1.5, zorder=3)
+        axes.add_patch(ball)
         axes.annotate(f"ℓ = {loss}", point, ha="center", va="center", fontsize=9)
     axes.plot(*start, "*", color="white", markeredgecolor="black", ms=18)
     axes.set_title(f"u(★) = {u[0]:.2f}, the mean loss at the first ball reached", fontsize=11)
     figure.colorbar(filled, label="loss landscape u", shrink=0.9)
     _save(figure, path)
     return {"u": float(u[0]), "standard_error": float(error[0])}
-
-
-def _path_to_a_ball(
-    start: np.ndarray,
-    points: np.ndarray,
-    epsilon: float,
-    low: np.ndarray,
-    high: np.ndarray,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    path = [start]
-    while np.linalg.norm(points - path[-1], axis=1).min() > epsilon:
-        path.append(reflect(path[-1] + rng.normal(0, epsilon / 5, 2), low, high))
-    return np.array(path)
 
 
 def _save(figure: Figure, path: Path) -> None:

@@ -1,5 +1,6 @@
 """The paper's regression tables: C-Mixup's network and recipe, with every seed a member of one network."""
 
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -64,48 +65,29 @@ def run(protocol: Protocol, folder: Path, task: str, name: str, seeds: list[int]
     method, grid = _method(protocol, name)
     # Each seed has its own shuffled copy of the rows, and so its own order of batches.
     orders = [np.random.default_rng(seed).permutation(len(sets[0].y)) for seed in seeds]
-    x = torch.tensor(np.concatenate([_scaled(d)[order] for d, order in zip(sets, orders, strict=True)]))
-    y = torch.tensor(np.concatenate([d.y[order] for d, order in zip(sets, orders, strict=True)])).float()[
-        :, None
-    ]
+    copies = list(zip(sets, orders, strict=True))
+    x = torch.tensor(np.concatenate([_scaled(data)[order] for data, order in copies]))
+    y = torch.tensor(np.concatenate([data.y[order] for data, order in copies])).float()[:, None]
 
     def rows(part: int) -> Tensor:
-        places = [
-            copy * len(d.y) + order.argsort()[d.split == part]
-            for copy, (d, order) in enumerate(zip(sets, orders, strict=True))
-        ]
-        return torch.tensor(np.stack(places)).repeat(len(grid), 1)
+        places = np.stack([order.argsort()[data.split == part] for data, order in copies])
+        starts = len(sets[0].y) * np.arange(len(copies))[:, None]
+        return torch.tensor(starts + places).repeat(len(grid), 1)
 
     train, validation = rows(TRAIN), rows(VALIDATION)
     state = {"draw": torch.zeros(len(train), len(y)).scatter_(1, train, 1.0)}
     state |= {key: torch.tensor([s[key] for s in grid]).repeat_interleave(len(seeds)) for key in grid[0]}
-    epoch, problem = -(-train.shape[1] // protocol["batch_size"]), Problem(y)
-    recipe = Recipe(
-        epoch * protocol["epochs"],
-        protocol["batch_size"],
-        protocol["learning_rate"],
-        optimizer="adam",
-        averaging=0,
-    )
-    job = Job(
-        TableInputs(x),
-        problem,
-        problem,
-        torch.empty(0),
-        method,
-        grid,
-        lambda m: PaperMLP(x.shape[1], m),
-        recipe,
-        seed=0,
-    )
+    batch_size, learning_rate = protocol["batch_size"], protocol["learning_rate"]
+    epoch = -(-train.shape[1] // batch_size)
+    recipe = Recipe(epoch * protocol["epochs"], batch_size, learning_rate, optimizer="adam", averaging=0)
+    problem, network = Problem(y), partial(PaperMLP, x.shape[1])
+    job = Job(TableInputs(x), problem, problem, torch.empty(0), method, grid, network, recipe, seed=0)
     with borrowed_generators(job.device):
         seed_generators(job.device, job.seed)
         best = job.network(len(seeds)).take(torch.arange(len(seeds)).repeat(len(grid)))
         state |= method.start(problem, state, lambda: torch.empty(0))
-        trainer, least = (
-            Trainer(job, best.take(torch.arange(len(best))), state),
-            torch.full((len(best),), torch.inf),
-        )
+        trainer = Trainer(job, best.take(torch.arange(len(best))), state)
+        least = torch.full((len(best),), torch.inf)
         while trainer.step < recipe.steps:
             trainer.advance()
             if trainer.step % epoch == 0:

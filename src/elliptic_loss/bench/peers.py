@@ -18,9 +18,8 @@ def make_peer(name: str, classification: bool, seed: int) -> Any:
     if name == "constant":
         return DummyClassifier() if classification else DummyRegressor()
     if name == "hist-gradient-boosting":
-        return (HistGradientBoostingClassifier if classification else HistGradientBoostingRegressor)(
-            random_state=seed
-        )
+        boosting = HistGradientBoostingClassifier if classification else HistGradientBoostingRegressor
+        return boosting(random_state=seed)
     kind = "Classifier" if classification else "Regressor"
     if name == "catboost":
         model = getattr(require("catboost", "bench"), f"CatBoost{kind}")

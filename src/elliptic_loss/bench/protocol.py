@@ -16,9 +16,7 @@ Protocol = dict[str, Any]
 # One run's results by name. Numbers are averaged over seeds, and text is listed.
 Figures = dict[str, float | str]
 
-PROTOCOLS: dict[str, Protocol] = tomllib.loads(
-    files(__package__).joinpath("protocols.toml").read_text("utf-8")
-)
+PROTOCOLS: dict[str, Protocol] = tomllib.loads((files(__package__) / "protocols.toml").read_text("utf-8"))
 
 
 def protocol_of(name: str, reduced: bool = False) -> Protocol:

@@ -42,10 +42,10 @@ def bench(
     name: str,
     data: Path,
     out: Path,
-    *,
     seeds: int | None = None,
     methods: Sequence[str] = (),
     tasks: Sequence[str] = (),
+    *,
     reduced: bool = False,
     development: bool = False,
     say: Callable[[str], None] = lambda line: None,
@@ -82,18 +82,16 @@ def bench(
     return Benched(protocol, _over_seeds(frame), summary, "; ".join(frame["hardware"].unique()))
 
 
-def _run(
-    protocol: Protocol, data: Path, path: Path, task: str, method: str, seeds: list[int]
-) -> list[Figures]:
+def _run(protocol: Protocol, data: Path, path: Path, task: str, name: str, seeds: list[int]) -> list[Figures]:
     match protocol["kind"]:
         case "moons":
             return _moons(path.parents[2], len(seeds))
         case "paper-table":
-            runs = paper_tables.run(protocol, data, task, method, seeds)
+            runs = paper_tables.run(protocol, data, task, name, seeds)
         case "images":
-            runs = [images.run(protocol, data, path, task, method, seeds[0])]
+            runs = [images.run(protocol, data, path, task, name, seeds[0])]
         case "estimators":
-            runs = [estimators.run(protocol, data, task, method, seeds[0])]
+            runs = [estimators.run(protocol, data, task, name, seeds[0])]
         case _:
             runs = [speed.MEASURES[task]()]
     return [{"seed": seed} | figures for seed, figures in zip(seeds, runs, strict=True)]
@@ -102,22 +100,17 @@ def _run(
 def _moons(out: Path, seeds: int) -> list[Figures]:
     found = run_moons(out, seeds)
     write_json(out / "moons-seeds.json", found)
-    return [
-        {
-            "seed": 0,
-            "method": name,
-            "principle held": f"{r['held']} of {seeds} seeds",
-            "seed shown": str(r["median_seed"]),
-        }
-        for name, r in found["methods"].items()
-    ]
+    runs: list[Figures] = []
+    for name, result in found["methods"].items():
+        held, shown = f"{result['held']} of {seeds} seeds", str(result["median_seed"])
+        runs.append({"seed": 0, "method": name, "principle held": held, "seed shown": shown})
+    return runs
 
 
 def _recorded(path: Path, protocol: Protocol, task: str, method: str) -> list[dict[str, Any]]:
     saved = json.loads(path.read_text("utf-8"))
-    if any(
-        saved["protocol"].get(key) != protocol.get(key) for key in ("model", "recipe", "variants", "rows")
-    ):
+    defining = ("model", "recipe", "variants", "rows")
+    if any(saved["protocol"].get(key) != protocol.get(key) for key in defining):
         raise InputError(f"{path} is from another form of the protocol. Give another --out.")
     return [{"task": task, "method": method, "hardware": saved["hardware"]} | run for run in saved["runs"]]
 

@@ -53,9 +53,8 @@ def _step(model: nn.Module, x: torch.Tensor, rounds: int) -> Figures:
 
 
 def _resnet18() -> Figures:
-    return _step(
-        require("timm", "bench").create_model("resnet18", num_classes=10), torch.randn(64, 3, 32, 32), 60
-    )
+    model = require("timm", "bench").create_model("resnet18", num_classes=10)
+    return _step(model, torch.randn(64, 3, 32, 32), 60)
 
 
 def _resnet50() -> Figures:
@@ -73,10 +72,8 @@ def _mlp() -> Figures:
 def _transform() -> Figures:
     """Against torchvision's MixUp and one draw of noise."""
     x, y = torch.randn(64, 3, 224, 224), torch.randint(10, (64,))
-    bridge, mixup = (
-        BrownianBridge(0.5, 10),
-        require("torchvision.transforms.v2", "bench").MixUp(num_classes=10),
-    )
+    bridge = BrownianBridge(0.5, 10)
+    mixup = require("torchvision.transforms.v2", "bench").MixUp(num_classes=10)
     return _ratio(lambda: bridge(x, y), lambda: (mixup(x, y), torch.randn_like(x)), 40)
 
 
@@ -89,11 +86,8 @@ def _fit_seconds(rows: int) -> float:
 
 def _graph_seconds() -> float:
     rng = np.random.default_rng(0)
-    points, losses, queries = (
-        rng.normal(size=(100_000, 50)),
-        rng.random(100_000),
-        rng.normal(size=(10_000, 50)),
-    )
+    points, losses = rng.normal(size=(100_000, 50)), rng.random(100_000)
+    queries = rng.normal(size=(10_000, 50))
     began = time.perf_counter()
     LossLandscape(solver="graph").fit(points, losses).predict(queries)
     return time.perf_counter() - began
