@@ -12,6 +12,8 @@ from elliptic_loss.training.trial import Trial
 
 @dataclass(frozen=True)
 class Thumbnail:
+    """A small picture of a scored row, with its row number and its expected loss."""
+
     png: bytes
     row: int
     expected_loss: float
@@ -19,7 +21,10 @@ class Thumbnail:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FitReport:
-    """The outcomes, `row_numbers`, `features` and `expected_loss` all have the same rows."""
+    """The contents of a training report.
+
+    The outcomes, `row_numbers`, `features` and `expected_loss` all have the same rows.
+    """
 
     target: str
     method: str
@@ -47,7 +52,7 @@ class FitReport:
 
 @dataclass(frozen=True)
 class MethodRuns:
-    """One item per seed in each sequence. With no outcomes, `problem` says why."""
+    """One method's runs, with one item per seed in each sequence. With no outcomes, `problem` says why."""
 
     name: str
     outcomes: Sequence[Outcome] = ()
@@ -59,6 +64,8 @@ class MethodRuns:
 
 @dataclass(frozen=True, kw_only=True)
 class CompareReport:
+    """The contents of a report on several methods that were scored on the same rows."""
+
     target: str
     methods: Sequence[MethodRuns]
     constant: Outcome
@@ -108,6 +115,8 @@ class PrincipleCheck:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AuditReport:
+    """The contents of a report on an audited model."""
+
     target: str
     model: Outcome
     constant: Outcome

@@ -1,7 +1,8 @@
 """The three reports, each one HTML file that opens offline."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,7 +13,7 @@ from elliptic_loss.report import plots, wording
 from elliptic_loss.report.contents import AuditReport, CompareReport, FitReport
 from elliptic_loss.report.drawing import data_url
 from elliptic_loss.report.ranking import ranked_rows
-from elliptic_loss.report.verdicts import conclude_audit, conclude_compare, conclude_fit
+from elliptic_loss.report.verdicts import Conclusion, conclude_audit, conclude_compare, conclude_fit
 from elliptic_loss.report.wording import Scale
 
 # Tables and lists stop here, so that the page stays small. The JSON beside it has the rest.
@@ -41,52 +42,29 @@ def write_fit_report(report: FitReport, path: str | Path) -> None:
     riskiest = []
     if report.expected_loss is not None:
         order = np.argsort(-report.expected_loss, kind="stable")[:_MOST_LINES]
-        riskiest = (
-            order + 1 if report.row_numbers is None else np.asarray(report.row_numbers)[order]
-        ).tolist()
-    _write(
-        "fit",
-        path,
-        report.model,
-        report=report,
-        conclusion=conclude_fit(report),
-        models=list(report.scores.items()),
-        sigma_plot=plots.sigma_choice(with_sigma) if len(with_sigma) > 1 else None,
-        pictures=_pictures(report),
-        riskiest=riskiest,
-    )
+        numbers = order + 1 if report.row_numbers is None else np.asarray(report.row_numbers)[order]
+        riskiest = numbers.tolist()
+    sigma_plot = plots.sigma_choice(with_sigma) if len(with_sigma) > 1 else None
+    models, pictures = list(report.scores.items()), _pictures(report)
+    page = _page("fit", report, report.model, conclude_fit(report))
+    write_text(path, page(models=models, pictures=pictures, sigma_plot=sigma_plot, riskiest=riskiest))
 
 
 def write_audit_report(report: AuditReport, path: str | Path) -> None:
-    _write(
-        "audit",
-        path,
-        report.model,
-        report=report,
-        conclusion=conclude_audit(report),
-        models=[("the model", report.scores), ("constant", score(report.constant))],
-        pictures=_pictures(report),
-    )
+    models = [("the model", report.scores), ("constant", score(report.constant))]
+    page = _page("audit", report, report.model, conclude_audit(report))
+    write_text(path, page(models=models, pictures=_pictures(report)))
 
 
 def write_compare_report(report: CompareReport, path: str | Path) -> None:
     rows, outcome = ranked_rows(report), report.constant
-    scales = Scale.of("average", outcome), Scale.of("worst", outcome)
+    aim, average, worst = (Scale.of(metric, outcome) for metric in (report.metric, "average", "worst"))
     groups = {group for group in outcome.cells.groups if group is not None}
-    _write(
-        "compare",
-        path,
-        outcome,
-        report=report,
-        conclusion=conclude_compare(report, rows),
-        rows=rows,
-        aim=Scale.of(report.metric, outcome),
-        groups=len(groups),
-        new_groups=None if report.seen_groups is None else len(groups - set(report.seen_groups)),
-        tradeoff=plots.average_against_worst(rows, *scales)
-        if rows[0].rank and len(outcome.cells.labels) > 1
-        else None,
-    )
+    new_groups = None if report.seen_groups is None else len(groups - set(report.seen_groups))
+    has_tradeoff = rows[0].rank and len(outcome.cells.labels) > 1
+    tradeoff = plots.average_against_worst(rows, average, worst) if has_tradeoff else None
+    page = _page("compare", report, outcome, conclude_compare(report, rows))
+    write_text(path, page(rows=rows, aim=aim, groups=len(groups), new_groups=new_groups, tradeoff=tradeoff))
 
 
 def _pictures(report: FitReport | AuditReport) -> dict[str, str]:
@@ -102,8 +80,8 @@ def _pictures(report: FitReport | AuditReport) -> dict[str, str]:
     return pictures
 
 
-def _write(kind: str, path: str | Path, outcome: Outcome, **contents: Any) -> None:
-    page = _TEMPLATES.get_template(f"{kind}.html").render(
-        outcome=outcome, average=Scale.of("average", outcome), worst=Scale.of("worst", outcome), **contents
-    )
-    write_text(path, page)
+def _page(kind: str, report: object, outcome: Outcome, conclusion: Conclusion) -> Callable[..., str]:
+    """Return a function that renders a template, given what only that kind of page shows."""
+    render = _TEMPLATES.get_template(f"{kind}.html").render
+    scales = {metric: Scale.of(metric, outcome) for metric in ("average", "worst")}
+    return partial(render, report=report, outcome=outcome, conclusion=conclusion, **scales)

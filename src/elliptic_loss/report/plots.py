@@ -18,6 +18,7 @@ from elliptic_loss.training.trial import Trial
 
 ROWS_PER_DOT = 10
 _LANDSCAPE_ROWS, _LANDSCAPE_NUMBERS, _LANDSCAPE_DOTS = 10_000, 5_000_000, 60
+_RANK_FONT = {"color": "white", "size": 8, "weight": "bold", "ha": "center", "va": "center_baseline"}
 
 
 @plot
@@ -59,21 +60,13 @@ def landscape(axes: Axes, features: np.ndarray, outcome: Outcome) -> None:
     u = LossLandscape("graph", neighbors=8).fit(centres, losses).predict(grid.reshape(-1, 2)).reshape(64, 64)
     is_error = outcome.classes is not None
     u = u if is_error else np.sqrt(u)
-    image = axes.imshow(
-        u,
-        cmap="YlOrRd",
-        vmin=0,
-        vmax=u.max() or 1,
-        origin="lower",
-        extent=(low[0], high[0], low[1], high[1]),
-        aspect="auto",
-        interpolation="bicubic",
-    )
+    extent = low[0], high[0], low[1], high[1]
+    image = axes.imshow(u, "YlOrRd", origin="lower", extent=extent, aspect="auto", interpolation="bicubic")
+    image.set_clim(0, u.max() or 1)
     axes.scatter(centres[:, 0], centres[:, 1], 4 + 30 * sizes / sizes.max(), INK, alpha=0.7, linewidths=0)
     axes.set(xticks=[], yticks=[], xlabel="first direction", ylabel="second direction")
-    axes.figure.colorbar(
-        image, label="error" if is_error else "RMSE", format=PercentFormatter(1) if is_error else None
-    )
+    label, ticks = ("error", PercentFormatter(1)) if is_error else ("RMSE", None)
+    axes.figure.colorbar(image, label=label, format=ticks)
 
 
 @plot
@@ -89,9 +82,8 @@ def calibration(axes: Axes, outcome: Outcome) -> None:
     label = np.ones_like(outcome.truth) if is_binary else outcome.proba.argmax(axis=1)
     stated, came_true = _dots(outcome.proba[np.arange(len(outcome)), label], outcome.truth == label, outcome)
     _against_diagonal(axes, stated, came_true.mean, *came_true.share_bounds(), is_percent=True)
-    subject = (
-        f"“{shortened(outcome.classes[1], 20)}”" if is_binary and outcome.classes else "the likeliest class"
-    )
+    classes = outcome.classes
+    subject = f"“{shortened(classes[1], 20)}”" if is_binary and classes else "the likeliest class"
     axes.set(xlabel=f"stated probability of {subject}", ylabel="how often it was true")
 
 
@@ -113,20 +105,10 @@ def average_against_worst(axes: Axes, rows: Sequence[RankedRow], average: Scale,
         if row.rank and (x := row.average) and (y := row.worst):
             is_level = row.to_best is None or row.to_best.verdict != "worse"
             color, layer = ACCENT if is_level else MUTED, 3 + 1 / row.rank
-            axes.plot(
-                [x.low, x.high],
-                [y.estimate] * 2,
-                [x.estimate] * 2,
-                [y.low, y.high],
-                c=color,
-                lw=0.8,
-                alpha=0.5,
-            )
+            across, up = ([x.low, x.high], [y.estimate] * 2), ([x.estimate] * 2, [y.low, y.high])
+            axes.plot(*across, *up, c=color, lw=0.8, alpha=0.5)
             axes.scatter(x.estimate, y.estimate, 150, color, edgecolor="white", zorder=layer)
-            axes.text(
-                x.estimate, y.estimate, str(row.rank), c="white", size=8, weight="bold",
-                ha="center", va="center_baseline", zorder=layer,
-            )  # fmt: skip
+            axes.text(x.estimate, y.estimate, str(row.rank), _RANK_FONT, zorder=layer)
     axes.set(xlabel=average.title, ylabel=worst.title)
     if average.is_percent:
         _in_percent(axes)

@@ -11,7 +11,7 @@ from elliptic_loss.report.contents import CompareReport, MethodRuns
 
 @dataclass(frozen=True)
 class RankedRow:
-    """Plain data: `dataclasses.asdict` gives strict JSON. A method has no difference to itself."""
+    """One line of a ranking. `asdict` gives strict JSON. A method has no difference to itself."""
 
     method: str
     status: Literal["ranked", "reference", "failed", "does not apply"]

@@ -15,14 +15,12 @@ _FINDINGS = {
     "worse": "did worse than",
     "no clear difference": "showed no clear difference from",
 }
-_REVERSED: dict[Verdict, Verdict] = {
-    "better": "worse",
-    "worse": "better",
-    "no clear difference": "no clear difference",
-}
+_REVERSED: dict[Verdict, Verdict] = {"better": "worse", "worse": "better"}
 
 
 class Conclusion(NamedTuple):
+    """A report's opening sentences, and whether they are good news, bad news or neither."""
+
     tone: Verdict
     sentences: list[str]
 
@@ -31,9 +29,8 @@ def verdict(report: FitReport | CompareReport | AuditReport) -> str:
     """The report's conclusion as plain text. Its first sentence has a paired interval."""
     if isinstance(report, CompareReport):
         return " ".join(conclude_compare(report, ranked_rows(report)).sentences)
-    return " ".join(
-        (conclude_fit(report) if isinstance(report, FitReport) else conclude_audit(report)).sentences
-    )
+    conclusion = conclude_fit(report) if isinstance(report, FitReport) else conclude_audit(report)
+    return " ".join(conclusion.sentences)
 
 
 def conclude_fit(report: FitReport) -> Conclusion:
@@ -88,7 +85,8 @@ def conclude_compare(report: CompareReport, rows: Sequence[RankedRow]) -> Conclu
     rival, gap = report.baseline_name, best.to_baseline
     if gap is None and (behind := rows[1].to_best):  # the baseline won, or was not run
         rival = rows[1].method if rows[1].rank else _CONSTANT
-        gap = Difference(-behind.estimate, -behind.high, -behind.low, _REVERSED[behind.verdict])
+        reverse = _REVERSED.get(behind.verdict, behind.verdict)
+        gap = Difference(-behind.estimate, -behind.high, -behind.low, reverse)
     is_clear = gap is not None and gap.verdict == "better"
     if gap is not None:
         lead += f", and is {'' if is_clear else 'not '}clearly ahead of {rival}: "
