@@ -18,21 +18,16 @@ from elliptic_loss.limits import MAX_IMAGE_PIXELS
 Stored = str | np.ndarray
 
 # Pillow goes by content, whatever the name says, and would hand an EPS file to Ghostscript.
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".ppm",
-    ".pgm",
-    ".pbm",
-)
+FORMATS = {
+    "JPEG": (".jpg", ".jpeg", ".jfif"),
+    "PNG": (".png",),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+    "PPM": (".ppm", ".pgm", ".pbm"),
+}
+SUFFIXES = tuple(suffix for suffixes in FORMATS.values() for suffix in suffixes)
 
 
 def names_an_image(name: str) -> bool:
@@ -69,7 +64,7 @@ def examine(stored: Stored) -> tuple[int, int]:
 @contextmanager
 def _opened(path: str) -> Iterator[tuple[Image.Image, BufferedReader]]:
     try:
-        with Path(path).open("rb") as file, Image.open(file, formats=FORMATS) as image:
+        with Path(path).open("rb") as file, Image.open(file, formats=list(FORMATS)) as image:
             check_area(*image.size)
             yield image, file
     except InputError as error:

@@ -85,6 +85,5 @@ def _naming(path: Path) -> Iterator[None]:
         with prefixed(path):
             yield
     except OSError as error:
-        raise InputError(
-            f"{error.filename or path}: It cannot be read ({error.strerror or error})."
-        ) from error
+        reason = error.strerror or error
+        raise InputError(f"{error.filename or path}: It cannot be read ({reason}).") from error

@@ -139,9 +139,7 @@ def _store(item: Any, position: int) -> Stored:
 
 
 def _index(rows: Selection) -> np.ndarray | slice:
-    if isinstance(rows, slice):
-        return rows
-    return np.asarray(rows, None if len(rows) else np.intp)
+    return rows if isinstance(rows, slice) else np.asarray(rows, None if len(rows) else np.intp)
 
 
 def _facts_or_fault(image: Stored) -> tuple[int, int] | str:

@@ -80,9 +80,7 @@ def listed_images(
     if not present.any():
         raise InputError(f"None of the {len(table):,} listed images is in {folder.absolute()}: {absent}.")
     if not present.all():
-        notes += (
-            f"{(~present).sum():,} of the {len(table):,} listed images are absent, and cannot be "
-            f"used: {absent}.",
-        )
+        count = f"{(~present).sum():,} of the {len(table):,}"
+        notes += (f"{count} listed images are absent, and cannot be used: {absent}.",)
     split = None if split is None else split[present].astype(np.int64)
     return ImageSet(Pictures.of(paths[present]), table[present], split, target, groups, notes, table)

@@ -71,15 +71,10 @@ def _choose_sheet(book: CalamineWorkbook, name: str | None, expected: Collection
     if name is not None:
         for title in book.sheet_names:
             if name_key(title) == name_key(name):
-                return _with_cells([book.get_sheet_by_name(title, load_merged_cells=True)])[0]
+                return _filled_sheets(book, [title])[0]
         raise InputError(f"There is no sheet {name!r}. The sheets are {listed(book.sheet_names, 10)}.")
-    sheets = _with_cells(
-        [
-            book.get_sheet_by_name(sheet.name, load_merged_cells=True)
-            for sheet in book.sheets_metadata
-            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-        ]
-    )
+    visible = [sheet for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    sheets = _filled_sheets(book, [sheet.name for sheet in visible if sheet.typ == SheetTypeEnum.WorkSheet])
     sheets = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1] or sheets
     sheets = [sheet for sheet in sheets if _names_all(sheet, expected)] or sheets
     if len(sheets) > 1:
@@ -87,7 +82,8 @@ def _choose_sheet(book: CalamineWorkbook, name: str | None, expected: Collection
     return sheets[0]
 
 
-def _with_cells(sheets: list[CalamineSheet]) -> list[CalamineSheet]:
+def _filled_sheets(book: CalamineWorkbook, titles: list[str]) -> list[CalamineSheet]:
+    sheets = [book.get_sheet_by_name(title, load_merged_cells=True) for title in titles]
     if filled := [sheet for sheet in sheets if sheet.height]:
         return filled
     raise InputError("It is empty.")
