@@ -80,14 +80,10 @@ def audit(
     """
     check_number("sigma", sigma)
     notation: dict[str, Any] = {"missing": missing, "decimal": decimal, "date_order": date_order}
-    data, hints = (
-        _table("data", data),
-        Settings(categorical=categorical, numeric=numeric, drop=drop, **notation).hints,
-    )
-    names, positive = as_names(predictions), as_names(positive)
-    given = AuditInputs.read(
-        data, str(target), names, as_names(groups), model, hints, task or "auto", positive
-    )
+    data = _table("data", data)
+    hints = Settings(categorical=categorical, numeric=numeric, drop=drop, **notation).hints
+    names, groups, positive = as_names(predictions), as_names(groups), as_names(positive)
+    given = AuditInputs.read(data, str(target), names, groups, model, hints, task or "auto", positive)
     outcome, typed, notes = given.outcome, given.schema.read(data, hints), []
     if typed.shape[1] == 0:
         notes.append("The table has no feature columns, so regions and distances cannot be found.")
@@ -96,14 +92,11 @@ def audit(
     featurizer = Featurizer.fit(given.schema, typed)
     features, own = featurizer.transform(typed), Prediction(outcome.prediction, outcome.proba)
     errors = HeldOutErrors(features, _for_forecast(own, outcome, len(data)), outcome.losses)
-    shuffled, ceiling = (
-        np.random.default_rng(random_state).permutation(len(data)),
-        1 if outcome.classes else None,
-    )
+    shuffled = np.random.default_rng(random_state).permutation(len(data))
+    cross_fitted = errors.cross_fit(np.array_split(shuffled, 2), random_state)
     # Without probabilities, errors are forecast like any other loss, which knows no ceiling.
-    expected = np.asarray(errors.cross_fit(np.array_split(shuffled, 2), random_state).expected_loss).clip(
-        0, ceiling
-    )
+    ceiling = 1 if outcome.classes else None
+    expected = np.asarray(cross_fitted.expected_loss).clip(0, ceiling)
     regions, membership = find_regions(typed, outcome, random_state)
     suspects = find_suspects(outcome, expected)
 
@@ -118,10 +111,8 @@ def audit(
             notes.append("The new rows have no predictions, so their forecast rests on their features alone.")
         asked, forecast = _for_forecast(predicted, outcome, len(new)), errors.fit(random_state, shuffled)
         found = with_forecast(asked, featurizer.transform(typed_new), forecast)
-        table = pd.DataFrame(
-            {name: getattr(found, name) for name in ("expected_loss", "distance", "outside")}
-        )
-        table["expected_loss"] = table["expected_loss"].clip(0, ceiling)
+        loss = np.asarray(found.expected_loss).clip(0, ceiling)
+        table = pd.DataFrame({"expected_loss": loss, "distance": found.distance, "outside": found.outside})
         outlook, new_rows = _outlook(table, outcome), _numbered(table, new)
 
     report = AuditReport(

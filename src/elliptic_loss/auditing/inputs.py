@@ -81,9 +81,8 @@ class AuditInputs:
         outputs = _outputs_of_predict(frame)
         if names == ["prediction"] and task != "regression":
             names += [name for name in outputs if name.startswith(PROBA) and name != target]
-        roles = (
-            dict.fromkeys(outputs, "model output") | dict.fromkeys(names, "prediction") | {target: "target"}
-        )
+        roles = dict.fromkeys(outputs, "model output") | dict.fromkeys(names, "prediction")
+        roles[target] = "target"
 
         called, answers = None, frame
         if model is not None:
@@ -102,10 +101,8 @@ class AuditInputs:
         columns = PredictionColumns.infer(answers, names, truth.reading, hints, bool(positive))
         predicted = columns.read(answers)
         told = task != "auto" or target in map(find, hints.numeric)
-        if (
-            not (told or columns.classes or (truth.values % 1).any())
-            and np.isin(predicted.values, truth.values).all()
-        ):
+        may_be_labels = not (told or columns.classes or (truth.values % 1).any())
+        if may_be_labels and np.isin(predicted.values, truth.values).all():
             raise InputError(
                 f"{target!r} and its predictions are the same whole numbers, which may be labels or "
                 f"quantities. Give {setting('task', 'classification')} or {setting('task', 'regression')}."
@@ -131,7 +128,5 @@ class AuditInputs:
 
 def _outputs_of_predict(frame: pd.DataFrame) -> list[str]:
     """The columns that `elliptic predict` writes. A distance on its own is more likely a feature."""
-    written = {"prediction", "expected_loss"} | (
-        {"distance", "outside"} if "expected_loss" in frame else set()
-    )
-    return [name for name in frame.columns if name in written or name.startswith(PROBA)]
+    forecast = ("expected_loss", "distance", "outside") if "expected_loss" in frame else ()
+    return [name for name in frame.columns if name in ("prediction", *forecast) or name.startswith(PROBA)]

@@ -1,7 +1,6 @@
 """What the prediction columns of somebody's model mean: values, labels or probabilities."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -35,12 +34,7 @@ class PredictionColumns:
 
     @classmethod
     def infer(
-        cls,
-        frame: pd.DataFrame,
-        names: Sequence[str],
-        target: TargetReading,
-        hints: Hints,
-        has_positive: bool,
+        cls, frame: pd.DataFrame, names: list[str], target: TargetReading, hints: Hints, has_positive: bool
     ) -> Self:
         self = cls(target, hints, has_positive, list(target.classes))
         if not target.classes:
@@ -167,12 +161,8 @@ class PredictionColumns:
     def _probabilities(self, frame: pd.DataFrame) -> np.ndarray:
         proba = np.zeros((len(frame), len(self.classes)))
         for name, label in self.proba.items():
-            values = self._numbers(frame, name)
-            _refuse(
-                (values < 0) | (values > 1),
-                frame[find_column(frame, name)],
-                "a probability must be from 0 to 1",
-            )
+            values, column = self._numbers(frame, name), frame[find_column(frame, name)]
+            _refuse((values < 0) | (values > 1), column, "a probability must be from 0 to 1")
             proba[:, label] += values
         if len(given := set(self.proba.values())) == 1:
             proba[:, 1 - given.pop()] = (1 - proba.sum(axis=1)).clip(0)
@@ -188,6 +178,5 @@ class PredictionColumns:
 
 def _refuse(faulty: np.ndarray, column: pd.Series, problem: str) -> None:
     if faulty.any():
-        raise InputError(
-            f"Column {str(column.name)!r}, {place(column.index, int(faulty.argmax()))}: {problem}."
-        )
+        where = place(column.index, int(faulty.argmax()))
+        raise InputError(f"Column {str(column.name)!r}, {where}: {problem}.")

@@ -36,11 +36,8 @@ def check_principle(
         ends = draw_partners("distance", torch.tensor(features[rows])[None])
         times = draw_times(ends, _STEPS)
         points = bridge_points(torch.tensor(x.to_numpy() / spread)[None], ends, times, sigma)
-    s, start, end = (
-        times.numpy().reshape(-1, 1),
-        np.tile(np.arange(len(rows)), _STEPS),
-        np.tile(ends[0], _STEPS),
-    )
+    s = times.numpy().reshape(-1, 1)
+    start, end = np.tile(np.arange(len(rows)), _STEPS), np.tile(ends[0], _STEPS)
 
     between = inputs.iloc[np.where(s[:, 0] < 0.5, start, end)].reset_index(drop=True)
     # Noise must not hand the model a value, such as a negative age, that no row comes near.

@@ -4,6 +4,7 @@ A small tree is grown on one half of the rows. The other half prunes it and scor
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +52,8 @@ def find_regions(typed: pd.DataFrame, outcome: Outcome, seed: int) -> tuple[list
 
     found = []
     for box in filter(None, boxes):
-        inside = np.all(
-            [(low <= codes[:, c]) & (codes[:, c] <= high) for c, (low, high) in box.items()], axis=0
-        )
+        conditions = [(low <= codes[:, c]) & (codes[:, c] <= high) for c, (low, high) in box.items()]
+        inside = np.all(conditions, axis=0)
         means = CellMeans.of(outcome.losses[check], inside[check].astype(int), None)
         bounds = means.positive_bounds if outcome.classes is None else means.share_bounds
         low, high = bounds(TAIL / len(boxes))
@@ -78,24 +78,20 @@ def _leaves(
     """The leaves under a node, keeping only the splits that these rows bear out."""
     nodes = tree.tree_
     column, cut = nodes.feature[node], int(nodes.threshold[node])
-    if nodes.children_left[node] < 0:
+    left_child, right_child = nodes.children_left[node], nodes.children_right[node]
+    if left_child < 0:
         return [box]
     right = codes[:, column] > cut
     if min(right.sum(), (~right).sum()) < _FEWEST_ROWS:
         return [box]
     low, high = box.get(column, (0, np.iinfo(codes.dtype).max))
-    leaves = [
-        *_leaves(tree, nodes.children_left[node], box | {column: (low, cut)}, codes[~right], misses[~right]),
-        *_leaves(
-            tree, nodes.children_right[node], box | {column: (cut + 1, high)}, codes[right], misses[right]
-        ),
-    ]
+    leaves = _leaves(tree, left_child, box | {column: (low, cut)}, codes[~right], misses[~right])
+    leaves += _leaves(tree, right_child, box | {column: (cut + 1, high)}, codes[right], misses[right])
     sides = CellMeans.of(misses, right.astype(int), None)
-    rise = np.sign(nodes.value[nodes.children_right[node]] - nodes.value[nodes.children_left[node]]).item()
+    rise = np.sign(nodes.value[right_child] - nodes.value[left_child]).item()
     needed = 3 + len(box) / 2  # standard errors; deeper splits are more, and make longer descriptions
-    is_borne_out = rise * (sides.mean[1] - sides.mean[0]) > needed * misses.std() * np.sqrt(
-        (1 / sides.rows).sum()
-    )
+    margin = needed * misses.std() * np.sqrt((1 / sides.rows).sum())
+    is_borne_out = rise * (sides.mean[1] - sides.mean[0]) > margin
     return leaves if is_borne_out or len(leaves) > 2 else [box]
 
 
@@ -105,17 +101,13 @@ def _binned(column: pd.Series, search: np.ndarray) -> _Coded:
     day = np.timedelta64(1, "D")
     values = (column.to_numpy() - np.datetime64(0, "D")) / day if is_date else column.to_numpy()
     present = values[search][~np.isnan(values[search])]
-    marks = (
-        np.unique(np.quantile(present, np.linspace(0, 1, _BINS), method="lower")) if len(present) else present
-    )
-    edges = np.array([_roundest(*pair) for pair in zip(marks[:-1].tolist(), marks[1:].tolist(), strict=True)])
+    marks = np.quantile(present, np.linspace(0, 1, _BINS), method="lower") if len(present) else present
+    edges = np.array([_roundest(low, high) for low, high in pairwise(np.unique(marks).tolist())])
 
     def text(edge: float) -> str:
-        return (
-            np.datetime_as_string(np.datetime64(round(edge * 86_400), "s"), "auto")
-            if is_date
-            else f"{edge:.15g}"
-        )
+        if is_date:
+            return np.datetime_as_string(np.datetime64(round(edge * 86_400), "s"), "auto")
+        return f"{edge:.15g}"
 
     def describe(low: int, high: int) -> str:
         above = text(edges[low - 2]) if low > 1 else None
@@ -126,9 +118,8 @@ def _binned(column: pd.Series, search: np.ndarray) -> _Coded:
             return f"{name} ≤ {up_to}" + (" (or missing)" if low == 0 and column.hasnans else "")
         return f"{name} is {'missing' if high == 0 else 'present'}"
 
-    return _Coded(
-        np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values)).astype(np.uint8), describe
-    )
+    codes = np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values))
+    return _Coded(codes.astype(np.uint8), describe)
 
 
 def _roundest(low: float, high: float) -> float:
@@ -137,9 +128,8 @@ def _roundest(low: float, high: float) -> float:
     >>> _roundest(0.4817, 0.5203), _roundest(3.0, 4.0)
     (0.5, 3.0)
     """
-    rounded = (
-        float(f"{value:.{digits}g}") for digits in range(1, 16) for value in (low, (low + high) / 2, high)
-    )
+    middle = (low + high) / 2
+    rounded = (float(f"{value:.{digits}g}") for digits in range(1, 16) for value in (low, middle, high))
     return next((value for value in rounded if low <= value < high), low)
 
 

@@ -43,10 +43,6 @@ def _far_off(outcome: Outcome, expected_loss: np.ndarray) -> pd.DataFrame:
     misses = np.sqrt(outcome.losses / np.maximum(expected_loss, floor))
     # The median sets the scale, as the wrong targets themselves inflate the expected loss.
     deviations = misses / (np.median(misses) / norm.ppf(0.75) or 1.0)
-    found = np.flatnonzero(deviations > _DEVIATIONS)
-    table = {
-        "target": outcome.truth[found, 0],
-        "suggested": outcome.prediction[found, 0],
-        "deviations": deviations[found],
-    }
-    return pd.DataFrame(table, found).sort_values("deviations", ascending=False)
+    target, suggested = outcome.truth[:, 0], outcome.prediction[:, 0]
+    table = pd.DataFrame({"target": target, "suggested": suggested, "deviations": deviations})
+    return table[deviations > _DEVIATIONS].sort_values("deviations", ascending=False)
