@@ -99,14 +99,8 @@ class LossLandscape(BaseEstimator):
             self._solver = GraphSolver(z, losses, counts, k=self.neighbors)
         else:
             self.epsilon_ = self.epsilon or self._side * _spacing(z) / 4
-            self._solver = WalkSolver(
-                z,
-                losses,
-                *self._box,
-                epsilon=self.epsilon_ / self._side,
-                walks=self.walks,
-                seed=self.random_state,
-            )
+            radius = self.epsilon_ / self._side
+            self._solver = WalkSolver(z, losses, *self._box, radius, self.walks, self.random_state)
         return self
 
     @overload

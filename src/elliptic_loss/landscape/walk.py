@@ -1,6 +1,7 @@
 """The Feynman-Kac solver: Brownian motions in a box with reflecting walls, stopped at ε-balls."""
 
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -20,6 +21,7 @@ def reflect(z: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return high - np.abs((z - low) % (2 * width) - width)
 
 
+@dataclass(eq=False)
 class WalkSolver:
     """A walk-on-spheres solver (Muller 1956) of u(z) = E[ℓ(Z_τ) | Z₀ = z], with τ the first time in a ball.
 
@@ -34,20 +36,16 @@ class WalkSolver:
     (array([0.3]), array([0.005]))
     """
 
-    def __init__(
-        self,
-        points: np.ndarray,
-        losses: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-        *,
-        epsilon: float,
-        walks: int,
-        seed: int,
-    ) -> None:
-        self.tree, self.losses = KDTree(points), losses
-        self.low, self.high = low, high
-        self.epsilon, self.walks, self.seed = epsilon, walks, seed
+    points: np.ndarray
+    losses: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    epsilon: float
+    walks: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        self.tree = KDTree(self.points)
 
     def solve(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return u at each query, and its Monte Carlo standard error."""

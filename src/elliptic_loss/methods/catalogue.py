@@ -13,25 +13,10 @@ from elliptic_loss.methods.mixup import Mixup
 from elliptic_loss.methods.noisy_mixup import NoisyMixup
 from elliptic_loss.methods.umix import UMIX
 
-METHODS: dict[str, type[Method]] = {
-    method.name: method
-    for method in (
-        ERM,
-        Balanced,
-        Mixup,
-        NoisyMixup,
-        CMixup,
-        CVaRDRO,
-        ChiSquareDRO,
-        CVaRDORO,
-        ChiSquareDORO,
-        JTT,
-        UMIX,
-        GroupDRO,
-        Elliptic,
-        EllipticIW,
-    )
-}
+_MIXING = (Mixup, NoisyMixup, CMixup)
+_ROBUST = (CVaRDRO, ChiSquareDRO, CVaRDORO, ChiSquareDORO)
+_BASELINES = (ERM, Balanced, *_MIXING, *_ROBUST, JTT, UMIX, GroupDRO)
+METHODS: dict[str, type[Method]] = {method.name: method for method in (*_BASELINES, Elliptic, EllipticIW)}
 
 
 def make_method(

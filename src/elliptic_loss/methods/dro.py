@@ -98,16 +98,24 @@ class _Robust(Method):
 
 
 class CVaRDRO(_Robust):
+    """Training on the mean of the largest losses in each batch."""
+
     name, risk = "cvar-dro", cvar
 
 
 class ChiSquareDRO(_Robust):
+    """Training on the worst reweighting of each batch within a χ² ball."""
+
     name, risk = "chi2-dro", chi_square
 
 
 class CVaRDORO(CVaRDRO):
+    """CVaR-DRO that first drops the very largest losses as outliers."""
+
     name, drops_outliers = "cvar-doro", True
 
 
 class ChiSquareDORO(ChiSquareDRO):
+    """χ²-DRO that first drops the very largest losses as outliers."""
+
     name, drops_outliers = "chi2-doro", True

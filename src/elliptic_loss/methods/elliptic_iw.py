@@ -1,6 +1,6 @@
 """Elliptic + IW: bridges, weighted towards high loss."""
 
-from itertools import cycle
+from itertools import chain, cycle
 
 from elliptic_loss.methods.base import Hyperparameters, Problem
 from elliptic_loss.methods.elliptic import Elliptic
@@ -19,8 +19,5 @@ class EllipticIW(Elliptic):
             return plain
         if self.sigma is not None:
             return [plain[0] | {"drift": drift} for drift in DRIFTS]
-        unbridged, *bridged = plain
-        return [
-            unbridged | {"drift": 0.0},
-            *(s | {"drift": drift} for s, drift in zip(bridged, cycle(DRIFTS))),
-        ]
+        drifts = chain([0.0], cycle(DRIFTS))  # The first candidate has no bridge to weight.
+        return [settings | {"drift": drift} for settings, drift in zip(plain, drifts, strict=False)]

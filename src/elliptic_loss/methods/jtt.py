@@ -28,9 +28,6 @@ class JTT(Method):
         time = ((state["stage"] * wrong.shape[1]).round().long() - 1).clamp_min(0)
         wrong = wrong[torch.arange(len(wrong)), time] & (draw > 0)
         if not wrong.any():
-            warnings.warn(
-                "JTT's first stage left no errors, so its second stage is plain ERM.",
-                TrainingWarning,
-                stacklevel=2,
-            )
+            message = "JTT's first stage left no errors, so its second stage is plain ERM."
+            warnings.warn(message, TrainingWarning, stacklevel=2)
         return {"draw": draw * (1 + state["copies"][:, None] * wrong)}

@@ -88,11 +88,8 @@ class Outcome:
         group, names = (np.zeros(rows, np.intp), [None]) if self.groups is None else _encode(self.groups)
         label, classes = (0, (None,)) if self.classes is None else (self.truth, self.classes)
         present, index = np.unique(group * len(classes) + label, return_inverse=True)
-        return Cells(
-            index,
-            [classes[cell % len(classes)] for cell in present],
-            [names[cell // len(classes)] for cell in present],
-        )
+        group_of, label_of = np.divmod(present, len(classes))
+        return Cells(index, [classes[k] for k in label_of], [names[k] for k in group_of])
 
     @cached_property
     def unit_index(self) -> np.ndarray | None:

@@ -101,11 +101,8 @@ def _cell_scores(outcome: Outcome, seen: set[str] | None) -> list[CellScore]:
     for cell, found in enumerate(cell_intervals(outcome)):
         label, group = cells.labels[cell], cells.groups[cell]
         was_seen = None if seen is None or group is None else group in seen
-        scores.append(
-            CellScore(
-                cells.name(cell), label, group, sizes[cell], found.estimate, found.low, found.high, was_seen
-            )
-        )
+        figures = sizes[cell], found.estimate, found.low, found.high
+        scores.append(CellScore(cells.name(cell), label, group, *figures, was_seen))
     return sorted(scores, key=lambda cell: (-cell.value, -cell.size))
 
 
