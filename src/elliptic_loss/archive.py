@@ -50,12 +50,8 @@ def write_archive(path: str | Path, kind: str, description: Any, tensors: dict[s
         name: t.detach().cpu().clone(memory_format=torch.contiguous_format) for name, t in tensors.items()
     }
     text = msgspec.json.encode(description).decode()
-    metadata = {
-        "format": f"elliptic-loss {kind}",
-        "version": str(VERSIONS[kind]),
-        "description": text,
-        "sha256": _digest(text, tensors),
-    }
+    metadata = {"format": f"elliptic-loss {kind}", "version": str(VERSIONS[kind])}
+    metadata |= {"description": text, "sha256": _digest(text, tensors)}
     if kind == "checkpoint":
         Path(path).parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:

@@ -3,8 +3,10 @@
 Settings are kept as they were given, as scikit-learn requires, and are checked where they are used.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +16,7 @@ from elliptic_loss.cells.names import as_names, name_key
 from elliptic_loss.errors import InputError, check_choice, check_count, check_number, setting
 
 Names = str | Sequence[str] | None
+_ROLES = ("groups", "split_by", "categorical", "numeric", "drop")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -77,6 +80,7 @@ class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings
     """
 
     task: str = "auto"
+    positive: Names = None
     recipe: Mapping[str, Any] | None = None
 
     @property
@@ -110,10 +114,17 @@ class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings
         gone = set(map(name_key, names))
         kept: dict[str, Any] = {
             role: [name for name in as_names(getattr(self, role)) if name_key(name) not in gone] or None
-            for role in ("groups", "split_by", "categorical", "numeric", "drop")
+            for role in _ROLES
         }
         missing = {name: marks for name, marks in (self.missing or {}).items() if name_key(name) not in gone}
         return replace(self, **kept, missing=missing or None)
+
+    def differences(self, stored: Mapping[str, Any]) -> list[str]:
+        """Name the settings whose meaning differs from `stored`, where absent ones have their defaults."""
+        both = self.to_json(), Settings().to_json() | dict(stored)
+        for content, role in product(both, (*_ROLES, "positive")):
+            content[role] = sorted(map(name_key, as_names(content[role])))
+        return [name for name, value in both[0].items() if value != both[1][name]]
 
     def to_json(self) -> dict[str, Any]:
         return {name: _to_json(value) for name, value in vars(self).items()}
@@ -128,9 +139,9 @@ def _to_json(value: Any) -> Any:
     if isinstance(value, Mapping):  # JSON would turn the labels that are its keys into text.
         return {"pairs": [_to_json(pair) for pair in value.items()]}
     if isinstance(value, np.generic):
-        return value.item()
+        return _to_json(value.item())
     if value is None or isinstance(value, str | int | float):
-        return value
+        return value if not isinstance(value, float) or math.isfinite(value) else str(value)
     if isinstance(value, Iterable):
         return [_to_json(item) for item in value]
     return None if isinstance(value, np.random.RandomState) else repr(value)

@@ -68,7 +68,7 @@ def test_a_failed_method_loses_nothing_and_a_rerun_does_only_the_rest(compare, m
 def test_it_refuses_to_resume_on_changed_data_or_options(compare, tmp_path):
     methods = ("--methods", "erm", "--seeds", 1)
     _, first = compare(*methods)
-    assert "objective changed" in compare(*methods, "--objective", "worst", fails=True)
+    assert "--objective changed" in compare(*methods, "--objective", "worst", fails=True)
     with (tmp_path / "t.csv").open("a") as file:
         file.write("0.5,0.5,1,0\n")
     assert "data changed" in compare(*methods, fails=True)

@@ -104,3 +104,12 @@ def test_umix_weights_both_ends_by_their_error_rates():
     assert method.loss(lambda x: x, batch_of(problem, x), state).item() == pytest.approx(
         expected.item(), rel=0.01
     )
+
+
+@pytest.mark.parametrize("worst", [False, True])
+def test_for_the_worst_cell_elliptic_pairs_a_row_with_its_label_in_another_group(worst):
+    rows = torch.arange(200)[None]
+    problem = Problem(rows[0] % 2, 2, rows[0] // 100, worst)
+    batch = Batch(problem, rows, rows[..., None].float(), problem.targets(rows), None, None)
+    partner = METHODS["elliptic"]().partners(batch)
+    assert bool(((partner % 2 == rows % 2) & (partner // 100 != rows // 100)).all()) == worst

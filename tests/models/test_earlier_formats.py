@@ -11,6 +11,7 @@ import torch
 from toy import people, split
 
 from elliptic_loss import load
+from elliptic_loss.features.scaling import Scaling
 from elliptic_loss.networks import bodies
 from elliptic_loss.training import loop
 
@@ -39,6 +40,10 @@ def steps(tmp_path, monkeypatch):
     monkeypatch.setattr(loop.Trainer, "advance", lambda self: (taken.append(self.step), advance(self)))
     for name in ("orders.csv", "spots.npz", "training.csv"):
         shutil.copy(FORMAT_1 / name, tmp_path)
+    # No default of today's may matter to a run that has begun.
+    monkeypatch.setattr(Scaling, "fit", lambda values: Scaling(0.0, 7.0))
+    monkeypatch.setattr("elliptic_loss.features.category._MOST_LEVELS", 2)
+    monkeypatch.setattr("elliptic_loss.features.number._identifies_rows", lambda name, values: False)
     monkeypatch.chdir(tmp_path)
     return taken
 
@@ -75,6 +80,15 @@ def test_an_interrupted_fit_ends_as_its_own_release_would_have_ended_it(elliptic
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("values", "--folds 2", "--folds 3"), ("values", "--epochs 30", ""), ("fine-tuned", "--epochs 10", "")],
+)
+def test_format_1_does_not_resume_with_other_folds_or_epochs(elliptic, steps, name, old, new):
+    command = " ".join(command_of(f"format_1/{name}")).replace(old, new).split()
+    assert f"{old.split()[0]} changed" in elliptic(*command, fails=True)
+
+
 def test_the_first_checkpoint_resumes(elliptic, steps):
     Path("unfinished").mkdir()
     shutil.copy(FORMAT_1 / "elliptic.checkpoint", "unfinished")
@@ -90,6 +104,7 @@ def test_an_interrupted_fit_refuses_other_settings_or_data(elliptic, steps, name
     command = command_of(name)
     for flag, value in ("--seed", 1), ("--epochs", 31), ("--sigma", 0.5), ("--objective", "average"):
         assert f"{flag} changed" in elliptic(*command, flag, value, fails=True)
+    assert " changed" in elliptic(*command, "--positive", "late", fails=True)
     table = pd.read_csv("orders.csv", dtype=str)
     for changed in table.assign(score=table["score"].mask(table.index == 9, "0.123")), table[:-1]:
         changed.to_csv("orders.csv", index=False)
@@ -100,12 +115,12 @@ def test_an_interrupted_fit_refuses_other_settings_or_data(elliptic, steps, name
 @pytest.mark.parametrize("name", [name for name in RUNS if "errors" in RUNS[name]])
 def test_an_interrupted_comparison_keeps_its_finished_runs(elliptic, steps, name):
     command = command_of(name)
-    for flag, value, setting in (
-        ("--drop", "fee", "drop"),
-        ("--positive", "late", "positive"),
-        ("--epochs", 9, "epochs"),
+    for flag, value in (
+        ("--drop", "fee"),
+        ("--positive", "late"),
+        ("--epochs", 9),
     ):
-        assert f": {setting} changed" in elliptic(*command, flag, value, fails=True)
+        assert f": {flag} changed" in elliptic(*command, flag, value, fails=True)
     elliptic(*command)
     assert steps == list(range(RUNS[name]["step"], steps[-1] + 1))
     rows = json.loads(Path("out/compare.json").read_text())["methods"]

@@ -48,6 +48,16 @@ def test_a_loaded_regressor_answers_as_the_fitted_one(tmp_path):
     assert_same_answers(model, load(tmp_path / "m"))
 
 
+def test_settings_keep_their_types_and_an_array_stays_unnamed(tmp_path):
+    settings = {"class_weight": {0: 2, 1: 1}, "missing": {"x0": np.inf}, "method": "erm"}
+    x, y = np.r_[TRAIN["score"][1:], np.inf][:, None], TRAIN["age"].isna().astype(int)
+    EllipticClassifier(**QUICK, **settings).fit(x, y).save(tmp_path / "m")
+    loaded = load(tmp_path / "m")
+    assert loaded.class_weight == {0: 2, 1: 1}
+    assert not hasattr(loaded, "feature_names_in_")
+    np.testing.assert_array_equal(loaded.predict_proba([[np.inf]]), loaded.predict_proba([[np.nan]]))
+
+
 def test_the_file_holds_no_training_row(tmp_path):
     x, y = split(TRAIN, "value")
     x = x.assign(town=x["town"].mask(x.index == 0, "Hamlet-of-one"))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
+from elliptic_loss.features.date import days_of
 from elliptic_loss.metrics.means import TAIL, CellMeans
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.report.contents import Region
@@ -98,8 +99,7 @@ def _leaves(
 def _binned(column: pd.Series, search: np.ndarray) -> _Coded:
     """Code 0 is missing; code k lies above edge k − 2, up to edge k − 1."""
     name, is_date = shortened(str(column.name), 40), column.dtype.kind == "M"
-    day = np.timedelta64(1, "D")
-    values = (column.to_numpy() - np.datetime64(0, "D")) / day if is_date else column.to_numpy()
+    values = days_of(column) if is_date else column.to_numpy()
     present = values[search][~np.isnan(values[search])]
     marks = np.quantile(present, np.linspace(0, 1, _BINS), method="lower") if len(present) else present
     edges = np.array([_roundest(low, high) for low, high in pairwise(np.unique(marks).tolist())])

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from elliptic_loss.cells.hints import DecimalMark
 from elliptic_loss.cells.text import THREE_DECIMALS, VALUE_GAPS, ColumnText, canonical, matches, place
-from elliptic_loss.errors import InputError, either, setting
+from elliptic_loss.errors import InputError, setting
 from elliptic_loss.stored import Record
 
 _TIDYING = (
@@ -142,11 +142,6 @@ class Numbers:
             raise self.cells.error(~self.valid, f"is not a number, in a column of numbers. {advice}")
 
 
-def missing_setting(column: object, mark: object) -> str:
-    """The setting that reads `mark` as a gap in `column`, in the caller's terms."""
-    return either(f"missing={{{column!r}: {str(mark)!r}}}", f"--missing '{column}={mark}'")
-
-
 def read_numbers(
     column: pd.Series,
     missing: tuple[str, ...] = (),
@@ -168,8 +163,8 @@ def finite(values: np.ndarray, name: object, index: pd.Index) -> np.ndarray:
     if (infinite := np.isinf(values)).any():
         row = int(infinite.argmax())
         raise InputError(
-            f"Column {str(name)!r}, {place(index, row)}: the value is infinity. Replace it, "
-            f"or read it as missing with {missing_setting(name, values[row])}."
+            f"Column {str(name)!r}, {place(index, row)}: the value is infinity. Replace it or, in a "
+            f"column of inputs, name {str(values[row])!r} as a gap with {setting('missing')}."
         )
     return values
 

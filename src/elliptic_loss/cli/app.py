@@ -15,7 +15,6 @@ from elliptic_loss.cli.flags import (
     ImageColumn,
     Out,
     Overwrite,
-    Positive,
     Seed,
     given,
 )
@@ -125,7 +124,6 @@ def audit(
     out: Out,
     columns: ColumnFlags,
     files: FileFlags,
-    positive: Positive = None,
     new: Annotated[Path | None, _option("DATA", "Rows without targets, to forecast.")] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -135,7 +133,7 @@ def audit(
     from elliptic_loss.workflows.audit import run_audit
 
     layout, options = files.layout(), given(columns) | files.notation()
-    options.update(new=new, positive=positive, random_state=seed, overwrite=overwrite)
+    options.update(new=new, random_state=seed, overwrite=overwrite)
     result = run_audit(data, target=target, predictions=prediction, out=out, layout=layout, **options)
     display.say(*result.summary(), f"Wrote audit.json, report.html and the tables of rows in {out}")
 

@@ -78,6 +78,7 @@ class ColumnFlags:
     categorical: Annotated[list[str] | None, _column("Read a column as categories.", metavar="COL")] = None
     numeric: Annotated[list[str] | None, _column("Read a column as numbers.", metavar="COL")] = None
     task: Annotated[str | None, _column("classification or regression; inferred by default.")] = None
+    positive: Positive = None
 
 
 @dataclass
@@ -134,14 +135,12 @@ class ExperimentFlags:
     target: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None
     test: Annotated[Path | None, Option(metavar="DATA", help="Rows to score on.")] = None
     split_by: Annotated[list[str] | None, _column("Units that stay in one fold.", metavar="COL")] = None
-    positive: Positive = None
     image_column: ImageColumn = None
 
     def data_files(self) -> "DataFiles":
         from elliptic_loss.workflows.opening import DataFiles
 
-        layout, positive = self.files.layout(), tuple(self.positive or ())
-        return DataFiles(self.data, self.test, layout, self.target, positive, self.image_column)
+        return DataFiles(self.data, self.test, self.files.layout(), self.target, self.image_column)
 
     def settings(self, **more: Any) -> "Settings":
         from elliptic_loss.settings import Settings

@@ -22,11 +22,12 @@ _FEW_CLASSES = 10
 _NO_HINTS = Hints()
 
 
-def _refuse_gaps(gaps: np.ndarray, name: str, index: pd.Index) -> None:
+def _refuse_gaps(gaps: np.ndarray, name: str, column: pd.Series) -> None:
     if gaps.any():
         raise InputError(
             f"The target {name!r} is missing (NaN) in {gaps.sum():,} of {len(gaps):,} rows, first in "
-            f"{place(index, int(gaps.argmax()))}. Fill in or remove those rows."
+            f"{place(column.index, row := int(gaps.argmax()))} ({listed([column.iloc[row]])}). "
+            "Fill in or remove those rows."
         )
 
 
@@ -62,10 +63,10 @@ class TargetReading(Record):
         missing = self.missing + hints.missing_in(self.name)
         if not self.classes:
             values = read_numbers(column, missing, hints.decimal, self.notation, partial(table_mark, table))
-            _refuse_gaps(np.isnan(values), self.name, column.index)
+            _refuse_gaps(np.isnan(values), self.name, column)
             return Target(self, column, values)
         text = ColumnText.of(column, missing).as_categories(self.keeps_na)
-        _refuse_gaps(text.codes < 0, self.name, column.index)
+        _refuse_gaps(text.codes < 0, self.name, column)
         known = {label: index for index, labels in enumerate(self.spellings) for label in labels}
         indices = np.array([known.get(key, -1) for key in text.canonical()], np.int64)
         if (indices < 0).any():
@@ -103,7 +104,7 @@ def read_target(
             numbers.refuse_strays(f"Mend it or, if these are labels, {_ask_for('classification')}.")
             values, notation = numbers.read(hints.decimal, None, partial(table_mark, table))
         if values is not None and (told or not _look_like_classes(values)):
-            _refuse_gaps(np.isnan(values), name, column.index)
+            _refuse_gaps(np.isnan(values), name, column)
             return Target(TargetReading(name, missing, notation), column, values)
     reading = _class_reading(ColumnText.of(column, missing), missing, positive)
     if task == "auto" and len(reading.classes) > max(2 * _FEW_CLASSES, 0.9 * len(column)):
@@ -139,7 +140,6 @@ def _in_order(keys: Iterable[str]) -> list[str]:
 def _class_reading(cells: ColumnText, missing: tuple[str, ...], positive: Sequence[str]) -> TargetReading:
     reading = partial(TargetReading, cells.name, missing, None, keeps_na := cells.has_code_na())
     cells = cells.as_categories(keeps_na)
-    _refuse_gaps(cells.codes < 0, cells.name, cells.index)
     usage: Counter[str] = Counter()
     for text, count in zip(cells.texts.to_pylist(), cells.counts(), strict=True):
         usage[text] += count
@@ -152,7 +152,7 @@ def _class_reading(cells: ColumnText, missing: tuple[str, ...], positive: Sequen
                 f"If it is a quantity, {_ask_for('regression')}."
             )
     keys = _in_order(list(spelling))
-    if len(keys) == 1:
+    if len(keys) == 1 and (cells.codes >= 0).all():
         raise InputError(f"The target {cells.name!r} has only one class, {listed(spelling.values())}.")
     if not positive:
         return reading(tuple(spelling[key] for key in keys), tuple((key,) for key in keys))

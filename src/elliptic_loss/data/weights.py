@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from elliptic_loss.data.targets import Target
-from elliptic_loss.errors import InputError, check_number, setting
+from elliptic_loss.errors import InputError, check_number, either, setting
 
 
 def read_sample_weights(sample_weight: Any, rows: int) -> np.ndarray:
@@ -28,7 +28,7 @@ def read_class_weights(class_weight: Any, target: Target) -> np.ndarray:
     if isinstance(class_weight, str) and class_weight == "balanced":
         return len(y) / (len(labels) * np.bincount(y, minlength=len(labels)).clip(1))
     if not isinstance(class_weight, Mapping):
-        raise InputError(f'{name} must be "balanced" or a dict, but is {class_weight!r}.')
+        raise InputError(f'{name} must be "balanced"{either(" or a dict", "")}, but is {class_weight!r}.')
     unknown = [label for label in class_weight if label not in labels]
     if unknown and not all(label in class_weight for label in labels):
         raise InputError(f"{name} names {unknown[0]!r}, which is not among the classes {labels[:10]}.")

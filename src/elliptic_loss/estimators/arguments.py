@@ -38,7 +38,7 @@ def as_dataset(
             raise InputError("validation must be one boolean per row, true for some rows but not all.")
     return Dataset(
         frame,
-        _classes(y) if settings.task == "classification" else _values(y, Hints(decimal=settings.decimal)),
+        _classes(y) if settings.task == "classification" else _values(y, settings.hints),
         _keys(frame, "groups", settings.groups, groups),
         _keys(frame, "split_by", settings.split_by, split_by),
         None if sample_weight is None else read_sample_weights(sample_weight, len(frame)),
@@ -73,7 +73,10 @@ def _classes(y: Any) -> Target:
 
 def _values(y: Any, hints: Hints) -> Target:
     table = as_columns(y)
-    targets = [read_target(column.rename("y"), hints, "regression") for _, column in table.items()]
+    targets = [
+        read_target(column.rename("y"), replace(hints, missing=()), "regression")
+        for _, column in table.items()
+    ]
     if not targets:
         raise InputError("y has no columns.")
     if np.ndim(y if hasattr(y, "shape") else np.asarray(y)) == 1:

@@ -1,8 +1,8 @@
 """What all three estimators can do once they are fitted."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,14 +25,24 @@ def _has_classes(estimator: Any) -> bool:
 class Estimator(BaseEstimator, TrainingSettings):
     """The scikit-learn face of a `FittedModel`. A subclass says how X becomes a frame."""
 
-    if TYPE_CHECKING:  # An annotation that ran would make it a field of the dataclass.
-        fitted_model_: FittedModel = field(init=False)
-
     def _frame(self, X: Any) -> pd.DataFrame:
         raise NotImplementedError
 
     def _settings(self) -> Settings:
         return Settings(**{f.name: getattr(self, f.name) for f in fields(Settings) if f.name in vars(self)})
+
+    def adopt(self, model: FittedModel) -> Self:
+        """Become the fitted estimator of this model."""
+        for name in ("classes_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        self.fitted_model_, schema = model, model.featurizer.schema
+        if model.labels is not None:
+            self.classes_ = model.labels
+        if not schema.has_images:
+            self.n_features_in_ = len(schema.columns)
+        if model.named and not schema.has_images:
+            self.feature_names_in_ = np.array(list(schema.kinds), dtype=object)
+        return self
 
     @property
     def _model(self) -> FittedModel:
@@ -131,13 +141,6 @@ class Estimator(BaseEstimator, TrainingSettings):
             ...     EllipticRegressor(epochs=2).fit(X, X[:, 0]).save(f"{folder}/model.elliptic")
         """
         save_model(self._model, path)
-
-    @property
-    def classes_(self) -> np.ndarray:
-        """The labels, in the order of the columns of `predict_proba`. A regression has none."""
-        if (labels := self._model.labels) is None:
-            raise AttributeError("A regression has no classes_.")
-        return labels
 
     @property
     def selection_(self) -> pd.DataFrame:

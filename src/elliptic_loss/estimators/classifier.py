@@ -41,6 +41,9 @@ class EllipticClassifier(ClassifierMixin, DecisionSettings, TableEstimator):
         threshold: With two classes, predict `classes_[1]` from this probability up. It can be set after
             `fit`, and is saved.
 
+    Attributes:
+        classes_: The labels, in the order of the columns of `predict_proba`.
+
     Examples:
         >>> from sklearn.datasets import load_iris
         >>> X, y = load_iris(return_X_y=True, as_frame=True)

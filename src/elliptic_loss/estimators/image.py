@@ -54,6 +54,9 @@ class EllipticImageModel(DecisionSettings, ImageSettings, Estimator):
             `fit`, and is saved.
         task: `"classification"` or `"regression"`. `"auto"` takes float targets for values.
 
+    Attributes:
+        classes_: The labels, in the order of the columns of `predict_proba`.
+
     Examples:
         >>> from sklearn.datasets import load_digits
         >>> digits = load_digits()
@@ -99,8 +102,7 @@ class EllipticImageModel(DecisionSettings, ImageSettings, Estimator):
             settings.task = "regression" if np.asarray(y).dtype.kind == "f" else "classification"
         dataset = as_dataset(self._frame(X), y, settings, sample_weight, groups, split_by, validation)
         monitor = Monitor(checkpoint=None if checkpoint is None else Path(checkpoint))
-        self.fitted_model_ = fit_model(dataset, settings, monitor)
-        return self
+        return self.adopt(fit_model(dataset, settings, monitor))
 
     def _frame(self, X: Any) -> pd.DataFrame:
         return Pictures.of(X).as_frame()

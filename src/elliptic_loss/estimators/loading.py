@@ -30,6 +30,4 @@ def load(path: str | Path) -> Any:
     model = load_model(path)
     for_tables = EllipticRegressor if model.labels is None else EllipticClassifier
     kind = EllipticImageModel if model.featurizer.schema.has_images else for_tables
-    estimator = kind(**{field.name: getattr(model.settings, field.name) for field in fields(kind)})
-    estimator.fitted_model_ = model
-    return estimator
+    return kind(**{field.name: getattr(model.settings, field.name) for field in fields(kind)}).adopt(model)

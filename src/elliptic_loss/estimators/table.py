@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
@@ -43,8 +42,7 @@ class TableEstimator(ColumnSettings, Estimator):
         """
         settings = replace(self._settings(), task="classification" if is_classifier(self) else "regression")
         dataset = as_dataset(as_frame(X), y, settings, sample_weight, groups, split_by)
-        self.fitted_model_ = replace(fit_model(dataset, settings), named=has_column_names(X))
-        return self
+        return self.adopt(replace(fit_model(dataset, settings), named=has_column_names(X)))
 
     def _frame(self, X: Any) -> pd.DataFrame:
         frame = as_frame(X)
@@ -61,18 +59,6 @@ class TableEstimator(ColumnSettings, Estimator):
     def columns_(self) -> dict[str, str]:
         """How each column was read: as a number, category or date, or else why it was left out."""
         return self._model.featurizer.schema.kinds
-
-    @property
-    def n_features_in_(self) -> int:
-        """How many columns the training table had."""
-        return len(self.columns_)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        """The training table's column names, if it had any."""
-        if not self._model.named:
-            raise AttributeError("The training table had no column names.")
-        return np.array(list(self.columns_), dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,7 +12,7 @@ from elliptic_loss.features.unused import is_constant
 _CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
 
 
-def _days(moments: pd.Series, period: float = 0.0, phase: float = 0.0) -> np.ndarray:
+def days_of(moments: pd.Series, period: float = 0.0, phase: float = 0.0) -> np.ndarray:
     days = (moments.to_numpy("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "D")
     return np.sin(2 * np.pi * (days % period / period + phase)) if period else days
 
@@ -27,7 +27,7 @@ class DateFeature(Encoder, tag="date"):
     phase: float = 0.0
 
     def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
-        block[:, 0] = self.scaling(_days(values, self.period, self.phase))
+        block[:, 0] = self.scaling(days_of(values, self.period, self.phase))
 
 
 class DateColumn(Column, tag="date"):
@@ -54,12 +54,12 @@ class DateColumn(Column, tag="date"):
         encoders: list[Encoder] = []
         for name, moments in ((name, c.dropna()) for name, c in typed.items() if c.notna().any()):
             # A cycle seen only once cannot be told from a trend.
-            periods = [period for period in _CYCLES_IN_DAYS if np.ptp(_days(moments)) >= 2 * period]
+            periods = [period for period in _CYCLES_IN_DAYS if np.ptp(days_of(moments)) >= 2 * period]
             for period, phase in [
                 (0.0, 0.0),
                 *((period, phase) for period in periods for phase in (0.0, 0.25)),
             ]:
-                scaling = Scaling.fit(_days(moments, period, phase))
+                scaling = Scaling.fit(days_of(moments, period, phase))
                 if scaling.spread > (1e-6 if period else 0):
                     encoders.append(DateFeature(name, scaling, period, phase))
         return encoders

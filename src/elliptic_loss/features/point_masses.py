@@ -29,7 +29,7 @@ class PointMass(Encoder, tag="point-mass"):
         return self.section, -self.rows
 
     def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
-        block[_single_precision(values) == self.value] = _HEIGHT
+        block[single_precision(values) == self.value] = _HEIGHT
 
 
 def fit_point_masses(typed: pd.DataFrame) -> list[PointMass]:
@@ -37,7 +37,7 @@ def fit_point_masses(typed: pd.DataFrame) -> list[PointMass]:
     found = [
         PointMass(name, value, rows)
         for name, column in typed.items()
-        for value, rows in find_point_masses(_single_precision(column)).items()
+        for value, rows in find_point_masses(single_precision(column)).items()
     ]
     return sorted(found, key=lambda mass: mass.order)[: room_for_levels(len(typed)) // 4]
 
@@ -62,7 +62,7 @@ def find_point_masses(values: np.ndarray) -> dict[float, int]:
     return dict(zip(distinct[massed].tolist(), counts[massed].tolist(), strict=True))
 
 
-def _single_precision(column: pd.Series) -> np.ndarray:
+def single_precision(column: pd.Series) -> np.ndarray:
     """Round, so that 0.1 is one value whichever type a file stored it in."""
     with np.errstate(over="ignore"):
         return column.to_numpy(np.float32).astype(np.float64)

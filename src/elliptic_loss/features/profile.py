@@ -8,6 +8,7 @@ import pandas as pd
 from msgspec import Meta
 
 from elliptic_loss.cells.names import listed
+from elliptic_loss.features.date import days_of
 from elliptic_loss.stored import Record
 
 _COMMON_ROWS = 10  # a rarer category could point to a person, so its name is not kept
@@ -17,9 +18,8 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 def _quantities(column: pd.Series) -> np.ndarray | None:
     """The numbers or days that a column holds, without its gaps; None for categories."""
-    if column.dtype.kind == "M":
-        return (column.dropna().to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-    return column.dropna().to_numpy() if column.dtype.kind == "f" else None
+    present, kind = column.dropna(), column.dtype.kind
+    return days_of(present) if kind == "M" else present.to_numpy() if kind == "f" else None
 
 
 def _coarse_range(values: np.ndarray) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """The reading of a table's columns: inferred once at fit, then applied to every table that follows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self, Union
@@ -24,6 +24,13 @@ else:
     StoredColumn = Union[UnusedColumn, *KINDS]
 
 _NO_HINTS = Hints()
+# Gives the reading of a column, of which the user may have declared the kind.
+Rule = Callable[[RawColumn, type[Column] | None], Column]
+
+
+def _infer_column(raw: RawColumn, declared: type[Column] | None) -> Column:
+    kinds = [declared] if declared else [CategoryColumn] if has_categorical_dtype(raw.cells) else KINDS
+    return next(filter(None, (kind.infer(raw) for kind in kinds)))
 
 
 class Schema(Record):
@@ -45,8 +52,8 @@ class Schema(Record):
         return "image" in self.kinds.values()
 
     @classmethod
-    def infer(cls, frame: pd.DataFrame, hints: Hints = _NO_HINTS) -> Self:
-        """Decide each column's kind. Every column that `hints` names must be in `frame`."""
+    def infer(cls, frame: pd.DataFrame, hints: Hints = _NO_HINTS, rule: Rule = _infer_column) -> Self:
+        """Decide each column's kind by the `rule`. Every column that `hints` names must be in `frame`."""
         check_size(*frame.shape)
         if len(frame) == 0:
             raise InputError("The table has no rows.")
@@ -62,7 +69,7 @@ class Schema(Record):
             return RawColumn(frame[label], missing.get(label, ()), hints, mark, label in declared)
 
         columns = {
-            label: UnusedColumn(str(label)) if label in dropped else _infer(raw(label), declared.get(label))
+            label: UnusedColumn(str(label)) if label in dropped else rule(raw(label), declared.get(label))
             for label in frame.columns
         }
         if not cls(tuple(columns.values())).used:
@@ -70,7 +77,7 @@ class Schema(Record):
             for label, column in columns.items():
                 named = names_a_key(column.name) or names_an_index(column.name)
                 if column.kind == "id" and not named and NumberColumn.infer(raw(label)):
-                    columns[label] = _infer(replace(raw(label), declared=True), NumberColumn)
+                    columns[label] = rule(replace(raw(label), declared=True), NumberColumn)
         return cls(tuple(columns.values()))
 
     def read(self, frame: pd.DataFrame, hints: Hints = _NO_HINTS) -> pd.DataFrame:
@@ -95,11 +102,6 @@ class Schema(Record):
             marks = column.missing + missing.get(label := labels[column.name], ())
             typed[column.name] = column.read(RawColumn(frame[label], marks, hints, mark))
         return pd.DataFrame(typed, index=frame.index)
-
-
-def _infer(raw: RawColumn, declared: type[Column] | None) -> Column:
-    kinds = [declared] if declared else [CategoryColumn] if has_categorical_dtype(raw.cells) else KINDS
-    return next(filter(None, (kind.infer(raw) for kind in kinds)))
 
 
 def _by_label(pairs: Iterable[tuple[str, str]], find: ColumnFinder) -> dict[Any, tuple[str, ...]]:

@@ -8,6 +8,7 @@ from elliptic_loss.bridge.objective import bridge_integral
 from elliptic_loss.bridge.partners import draw_partners
 from elliptic_loss.bridge.paths import bridge_points, draw_times
 from elliptic_loss.bridge.weights import Tilt
+from elliptic_loss.errors import setting
 from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Method, Network, Problem, State
 from elliptic_loss.methods.erm import balanced_draw
 
@@ -31,7 +32,7 @@ class Elliptic(Method):
 
     def objection(self, problem: Problem) -> str | None:
         if self.pairing == "group" and problem.groups is None:
-            return 'pairing="group" needs groups in training'
+            return f"{setting('pairing', 'group')} needs groups in training"
         return None
 
     def candidates(self, problem: Problem) -> list[Hyperparameters]:

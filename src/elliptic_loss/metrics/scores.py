@@ -11,8 +11,6 @@ from elliptic_loss.metrics.intervals import cell_intervals, interval
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.metrics.ranks import auroc_and_average_precision, can_rank, ranked_classes
 
-__all__ = ["CellScore", "Outcome", "Scores", "score"]
-
 
 @dataclass(frozen=True)
 class CellScore:

@@ -73,10 +73,8 @@ def read_checkpoint(path: Path | None, dataset: Dataset, workspace: Workspace) -
 
 def check_settings(path: Path | None, run: Run, settings: Settings) -> None:
     """Refuse to resume a run under other settings than those that it began with."""
-    began = Settings().to_json() | run.plan.settings
-    for name, value in settings.to_json().items():
-        if name not in _FREE_TO_CHANGE and value != began[name]:
-            raise _another_run(path, setting(name))
+    if changed := [name for name in settings.differences(run.plan.settings) if name not in _FREE_TO_CHANGE]:
+        raise _another_run(path, setting(changed[0]))
 
 
 def _another_run(path: Path | None, changed: str) -> InputError:

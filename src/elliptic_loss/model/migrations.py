@@ -5,18 +5,36 @@ The files that each format's release wrote are in tests/models, and are never wr
 
 import hashlib
 import math
+import re
+from dataclasses import replace
+from itertools import groupby, product
 from typing import Any
 
 import msgspec
 import numpy as np
+import pandas as pd
 from torch import Tensor
 from torch.nn.functional import pad
 
 from elliptic_loss.archive import filed, under
+from elliptic_loss.cells.dates import dates_prevail, read_dates
+from elliptic_loss.cells.names import name_key, names_a_key, names_an_index
+from elliptic_loss.cells.numbers import Notation, Numbers, typed_numbers
 from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.keys import codes_of
 from elliptic_loss.data.split import Split
-from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.base import Column, Encoder, MissingIndicator, RawColumn, UnusedColumn, Workspace
+from elliptic_loss.features.category import CategoryColumn, OneHot, has_categorical_dtype
+from elliptic_loss.features.date import DateColumn, DateFeature, days_of
+from elliptic_loss.features.embedding import choose_backbone
+from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.image import ImageColumn, ImageEmbedding
+from elliptic_loss.features.number import NumberColumn, Standardised
+from elliptic_loss.features.point_masses import PointMass, find_point_masses, single_precision
+from elliptic_loss.features.scaling import Scaling, VectorScaling
+from elliptic_loss.features.schema import Schema
+from elliptic_loss.features.unused import is_constant
+from elliptic_loss.io.images.pictures import Picture, Pictures
 from elliptic_loss.model.plan import Plan, Run, seed_of, split_of
 from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.model.training_data import TrainingData
@@ -121,9 +139,10 @@ def run_from_format_1(old: Json, tensors: Tensors, dataset: Dataset, workspace: 
     """Return None if the checkpoint is of other data.
 
     It holds a hash in place of its readings and features. So they are made again by the rules of its time,
-    and the hash shows whether they are the same.
+    which stand below, and the hash shows whether they are the same.
     """
-    settings, data = workspace.settings, TrainingData(dataset, workspace)
+    settings, workspace = workspace.settings, replace(workspace, training=True)
+    data = TrainingData(dataset, workspace, _featurizer(dataset.frame, workspace))
     supervision, inputs = Supervision(dataset, settings), data.inputs()
     unseen = tensors["state/draw"][: tensors["losses"].shape[1] - 1].numpy() == 0
     if unseen.shape[1] != len(dataset):
@@ -168,26 +187,104 @@ def _known_settings(old: Json, settings: Settings, fold: np.ndarray, data: Train
         known |= {name: "auto" if v is None else v for name, v in fields.items() if name in vars(settings)}
         known["method"] = method
     epochs, folds, fine_tuned = settings.count("epochs"), settings.count("folds"), data.fine_tuned
+    rows, batch, dataset = int((fold != 0).sum()), recipe["batch_size"], data.dataset
+    steps, parts = max(45 * rows ** (1 / 3), 6 * rows / batch), fold.max() + 1
+    asked = folds or (6 if fine_tuned else 5 if len(fold) < 10_000 else 4 if len(fold) < 50_000 else 3)
+    if fine_tuned:
+        length = 2 if settings.pretrained and fine_tuned.backbone.name != SMALL_CNN else 16
+        steps, parts = max(length * rows**0.5 * 64 / max(batch, 64), 3 * rows / batch), 1 / (fold == 0).mean()
     differs = {
         "random_state": settings.random_state is not None and seed_of(settings) != old["seed"],
-        "train_on_groups": data.dataset.groups is not None and with_groups != settings.train_on_groups,
-        "epochs": epochs and math.ceil(epochs * (fold != 0).sum() / recipe["batch_size"]) != recipe["steps"],
-        "folds": folds and fold.max() >= folds,
+        "train_on_groups": dataset.groups is not None and with_groups != settings.train_on_groups,
+        # Few or large units leave fewer or uneven folds.
+        "folds": dataset.validation is None and dataset.units is None and abs(parts / asked - 1) > 0.15,
+        "epochs": math.ceil(epochs * rows / batch if epochs else steps) != recipe["steps"],
         "batch_size": fine_tuned and settings.batch_size not in ("auto", recipe["batch_size"]),
         "accumulate": fine_tuned and settings.accumulate != recipe["accumulate"],
     }
     return known | {name: _ANOTHER for name, other in differs.items() if other}
 
 
-def comparison_from_format_1(old: Json, present: Json) -> Json:
+def _featurizer(frame: pd.DataFrame, workspace: Workspace) -> Featurizer:
+    """Fit as format 1's release did."""
+    if isinstance(frame.iloc[0].get("image"), Picture):
+        backbone, frozen = choose_backbone(Pictures(frame["image"]), workspace.settings)
+        encoder = ImageEmbedding("image", backbone)
+        if frozen:
+            scalings = map(_fitted_scaling, encoder.embed(frame["image"], workspace).T)
+            encoder.scaling = VectorScaling(tuple(pair for pair in enumerate(scalings) if pair[1].spread > 0))
+        return Featurizer(Schema((ImageColumn("image"),)), (encoder,))
+    schema = Schema.infer(frame, workspace.settings.hints, _inferred_column)
+    typed, encoders = schema.read(frame, workspace.settings.hints), list[Encoder]()
+    names = sorted(typed, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(12), name_key(name)))
+    masses, levels, room = [], [], min(512, 250_000_000 // len(typed))
+    for rank, name in enumerate(names):
+        if (kind := (present := typed[name].dropna()).dtype.kind) == "M":
+            cycles = [period for period in (1.0, 7.0, 365.2425) if np.ptp(days_of(present)) >= 2 * period]
+            views = [(0.0, 0.0), *product(cycles, (0.0, 0.25))]
+            dates = [DateFeature(name, _fitted_scaling(days_of(present, *view)), *view) for view in views]
+            encoders += [date for date in dates if date.scaling.spread > (1e-6 if date.period else 0)]
+        elif kind == "f":
+            encoders += [Standardised(name, s)] if (s := _fitted_scaling(present.to_numpy())).spread else []
+            masses += [(-n, rank, value) for value, n in find_point_masses(single_precision(present)).items()]
+        else:
+            levels += [(-n, rank, level) for level, n in present.value_counts().items() if n >= 3]
+    encoders += [MissingIndicator(name) for name in names if 0 < typed[name].count() < len(typed)]
+    encoders += [PointMass(names[rank], value) for _, rank, value in sorted(masses)[: room // 4]]
+    kept = groupby(sorted(entry[1:] for entry in sorted(levels)[:room]), key=lambda entry: entry[0])
+    encoders += [OneHot(names[rank], tuple(level for _, level in its)) for rank, its in kept]
+    return Featurizer(schema, tuple(encoders))
+
+
+def _fitted_scaling(values: np.ndarray) -> Scaling:
+    values = values.astype(np.float64) if len(values) else np.zeros(1)
+    low, high = np.quantile(values, 0.01, method="higher"), np.quantile(values, 0.99, method="lower")
+    size = np.abs(inner := values.clip(low, high) if low < high else values).max() or 1.0
+    unit = inner / size
+    return Scaling(float(unit.mean() * size), float(unit.std() * size) if np.ptp(inner) else 0.0)
+
+
+def _inferred_column(raw: RawColumn, declared: type[Column] | None) -> Column:
+    name, is_key = raw.name, names_a_key(raw.name)
+
+    def unless_unused(column: Column, distinct: int, rows: int, is_id: bool, constant: bool) -> Column:
+        by_name = is_key and (distinct >= 0.9 * rows or distinct > max(20, rows / 20))
+        by_name = (distinct == rows or name.startswith("Unnamed")) if names_an_index(name) else by_name
+        reason = "constant" if constant else "id" if is_id or by_name else None
+        return column if declared or not reason else UnusedColumn(name, raw.missing, reason)
+
+    if declared is NumberColumn or not (declared or has_categorical_dtype(raw.cells)):
+        values, notation = typed_numbers(raw.cells, raw.missing), Notation()
+        whole, numbers = raw.cells.infer_objects().dtype.kind in "iu", Numbers.of(raw.text)
+        if values is None and (declared or (numbers.prevail() and (numbers.valid.all() or not is_key))):
+            values, notation = numbers.read(raw.hints.decimal, None, raw.table_mark)
+            whole = not np.nansum(values % 1) if is_key else notation.decimal not in notation.marks
+        if values is not None:
+            column = NumberColumn(name, raw.missing, notation, bool(declared))
+            present = values[~np.isnan(values)]
+            if not is_constant(values) and (not whole or re.fullmatch(r"x?\d+", name)):
+                return column
+            counts = len(values) >= 20 and values[0] in (0, 1) and (np.diff(values) == 1).all()
+            return unless_unused(column, len(set(present)), len(present), counts, is_constant(values))
+        if raw.cells.dtype.kind == "M" or dates_prevail(raw.text):
+            moments, order = read_dates(raw.cells, raw.missing, raw.hints.date_order)
+            dated = DateColumn(name, raw.missing, order)
+            return UnusedColumn(name, reason="constant") if is_constant(moments) else dated
+    text = raw.text.as_categories(keeps_na := raw.text.has_code_na())
+    distinct, rows = len({level.lower() for level in text.texts.to_pylist()}), int((text.codes >= 0).sum())
+    many = (rows >= 20 and distinct >= 0.9 * rows) or distinct > min(100_000, max(100, rows / 2))
+    constant = distinct == 0 or (distinct == 1 and rows == len(text.codes))
+    return unless_unused(CategoryColumn(name, raw.missing, keeps_na), distinct, rows, many, constant)
+
+
+def comparison_from_format_1(old: Json, present: Settings) -> Json:
     """From the setup.json of a `compare` folder, which had the flags and the estimator's settings mixed."""
     hints, missing = old["hints"], dict[str, list[str]]()
     for column, mark in hints["missing"]:
         missing.setdefault(column, []).append(mark)
-    settings = {name: value for name, value in old.items() if name in vars(Settings())}
-    settings |= {name: (old | hints)[name] or None for name in (*hints, "groups", "split_by")}
+    settings = {name: value for name, value in (old | hints).items() if name in vars(present)}
     # For images it held the task that was inferred, which need not have been given.
-    inferred = "backbone" in old and present["task"] == "auto"
-    settings |= {"missing": missing or None, "task": "auto" if inferred else old["task"] or "auto"}
-    kept = {name: old[name] for name in ("data", "target", "positive", "image_column", "layout")}
-    return kept | Settings(**settings).to_json()
+    task = "auto" if "backbone" in old and present.task == "auto" else old["task"] or "auto"
+    source = {name: old[name] for name in ("data", "target", "image_column", "layout")}
+    settings.update(missing=missing or None, task=task)
+    return {"source": source, "settings": Settings(**settings).to_json()}

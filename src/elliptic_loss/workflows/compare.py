@@ -11,7 +11,7 @@ import torch
 
 from elliptic_loss.archive import read_archive, write_archive
 from elliptic_loss.data.prediction import Prediction
-from elliptic_loss.errors import InputError, check_choice, check_count
+from elliptic_loss.errors import InputError, check_choice, check_count, setting
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.files import write_json
 from elliptic_loss.methods.catalogue import METHODS
@@ -31,7 +31,7 @@ from elliptic_loss.workflows.opening import DataFiles, open_experiment
 from elliptic_loss.workflows.outputs import REPORT_FILE, check_folder, noting_warnings, versions
 
 ALL_METHODS = (*METHODS, boosting.NAME)
-_FREE_TO_CHANGE = ("method", "random_state", "device")
+_FREE = ("method", "random_state", "device")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def compare(
     )  # Bad settings are refused before the folder is claimed.
     row_values(experiment.constant(), metric)
     observer.read(experiment)
-    _claim(runs, {**asdict(files), **settings.to_json(), "data": experiment.digest, "test": None}, overwrite)
+    _claim(runs, asdict(files) | {"data": experiment.digest, "test": None}, settings, overwrite)
 
     report = CompareReport(
         target=experiment.train.target.reading.name,
@@ -91,25 +91,25 @@ def compare(
     return Compared(report, rows)
 
 
-def _claim(runs: Path, setup: dict[str, Any], overwrite: bool) -> None:
-    """Earlier runs count only if they had the same data and settings."""
-    path, setup = runs / "setup.json", msgspec.json.decode(msgspec.json.encode(setup | {"version": 2}))
+def _claim(runs: Path, source: dict[str, Any], settings: Settings, overwrite: bool) -> None:
+    """Earlier runs count only if they had the same source of data and the same settings."""
+    path, source = runs / "setup.json", msgspec.json.decode(msgspec.json.encode(source))
     if overwrite:
         for earlier in (*runs.glob("*.run"), *runs.glob("*.checkpoint")):
             earlier.unlink()
     elif path.exists():
         before = msgspec.json.decode(path.read_bytes())
-        before = before if "version" in before else comparison_from_format_1(before, setup)
-        before = Settings().to_json() | before
-        if changed := [
-            name for name in before if name not in _FREE_TO_CHANGE and before[name] != setup.get(name)
+        before = before if "version" in before else comparison_from_format_1(before, settings)
+        changed = [name for name, value in before["source"].items() if value != source.get(name)]
+        if changed := changed + [
+            setting(n) for n in settings.differences(before["settings"]) if n not in _FREE
         ]:
             raise InputError(
                 f"{runs.parent} holds a comparison that cannot be resumed: {', '.join(changed)} "
                 "changed. Give another --out, or --overwrite to start afresh."
             )
     runs.mkdir(parents=True, exist_ok=True)
-    write_json(path, setup)
+    write_json(path, {"version": 2, "source": source, "settings": settings.to_json()})
 
 
 def _method_runs(

@@ -37,16 +37,13 @@ class DataFiles:
     test: Path | None = None
     layout: Layout = field(default_factory=Layout)
     target: str | None = None
-    positive: tuple[str, ...] = ()
     image_column: str | None = None
 
 
 def open_images(
     path: Path, column: str | None, layout: Layout, expected: Collection[str], unlabelled: bool = False
 ) -> ImageSet:
-    images = find_images(
-        path, image_column=column, layout=layout, expected=expected, keep_unlabelled=unlabelled
-    )
+    images = find_images(path, column, layout, expected, unlabelled)
     if images is None:
         raise InputError(f"{path} has no column of image paths. Name one with --image-column.")
     return images
@@ -68,6 +65,10 @@ def open_experiment(files: DataFiles, workspace: Workspace, checkpoint: Path | N
     if files.test is not None:
         images = images.tested_on(open_images(files.test, files.image_column, files.layout, named))
     return image_experiment(images, files, workspace, checkpoint)
+
+
+def _target(column: pd.Series, table: pd.DataFrame, settings: Settings) -> Target:
+    return read_target(column, settings.hints, settings.task, as_names(settings.positive), table)
 
 
 def _dataset(inputs: pd.DataFrame, target: Target, table: pd.DataFrame, settings: Settings) -> Dataset:
@@ -93,9 +94,10 @@ def _table_experiment(
     name = find_column(frame, files.target)
     if name_key(name) in map(name_key, as_names(settings.split_by) + as_names(settings.drop)):
         raise InputError(f"The target {name!r} cannot also be given to --drop or --split-by.")
-    target = read_target(frame[name], settings.hints, settings.task, files.positive, frame)
+    target = _target(frame[name], frame, settings)
     dataset = _dataset(frame.drop(columns=name), target, frame, settings)
-    data = _training_data(dataset, replace(workspace, settings=settings.without_columns([name])), checkpoint)
+    own = replace(settings.without_columns([name]), task=target.reading.task)
+    data = _training_data(dataset, replace(workspace, settings=own), checkpoint)
     test = None
     if files.test is not None:
         test = _test_table(files.test, files.layout, list(frame.columns), data, settings, notes)
@@ -143,7 +145,7 @@ def image_experiment(
     for named in (*hints.drop, *hints.numeric, *hints.categorical, *(column for column, _ in hints.missing)):
         find_column(table, named)
     column = table[find_column(table, name)]
-    reading = read_target(column[split != TEST], hints, settings.task, files.positive, table).reading
+    reading = _target(column[split != TEST], table, settings).reading
     groups = as_names(settings.groups) or [g for g in images.groups if find_column(table, g) != column.name]
     target = reading.read(column, hints, table)
     whole = _dataset(images.pictures.as_frame(), target, table, replace(settings, groups=groups))

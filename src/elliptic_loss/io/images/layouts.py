@@ -17,8 +17,6 @@ from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.io.images.sets import ImageSet
 from elliptic_loss.io.tables.reading import Layout, read_table
 
-__all__ = ["ImageSet", "find_images", "images_in_table", "is_image_source"]
-
 _DETECT = Layout()
 
 
@@ -30,7 +28,6 @@ def is_image_source(path: str | Path) -> bool:
 
 def find_images(
     path: str | Path,
-    *,
     image_column: str | None = None,
     layout: Layout = _DETECT,
     expected: Collection[str] = (),

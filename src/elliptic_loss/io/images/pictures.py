@@ -17,7 +17,7 @@ from elliptic_loss.io.images.decoding import Stored, examine, square
 from elliptic_loss.io.images.pixels import image_stack, upright_rgb
 from elliptic_loss.limits import MAX_IMAGE_SIZE
 
-Selection = Sequence[int] | np.ndarray | slice
+Selection = list[int] | np.ndarray | slice
 Result = TypeVar("Result")
 
 _THREADS = min(4, os.cpu_count() or 1)
@@ -84,13 +84,13 @@ class Pictures:
 
     def take(self, rows: Selection) -> "Pictures":
         """The images at these positions, or where this mask is true."""
-        return Pictures(self.cells[_index(rows)])
+        return Pictures(self.cells[rows])
 
     def read(self, rows: Selection, size: int) -> np.ndarray:
         """uint8 RGB of shape (n, size, size, 3): each whole image, resized to the square."""
         if check_count("The image size", size) > MAX_IMAGE_SIZE:
             raise InputError(f"The image size must be at most {MAX_IMAGE_SIZE:,}, but is {size:,}.")
-        images = [cell.stored for cell in self.cells[_index(rows)]]
+        images = [cell.stored for cell in self.cells[rows]]
         if {getattr(image, "shape", None) for image in images} in ({(size, size, 1)}, {(size, size, 3)}):
             batch = np.array(images, order="C")
             return batch if batch.shape[3] == 3 else batch.repeat(3, axis=3)
@@ -136,10 +136,6 @@ def _store(item: Any, position: int) -> Stored:
     except (OSError, ValueError) as error:
         raise InputError(f"Image {position}: {error}") from error
     raise InputError(f"Image {position} must be a path, a PIL image or an array, but is {item!r:.60}.")
-
-
-def _index(rows: Selection) -> np.ndarray | slice:
-    return rows if isinstance(rows, slice) else np.asarray(rows, None if len(rows) else np.intp)
 
 
 def _facts_or_fault(image: Stored) -> tuple[int, int] | str:

@@ -17,8 +17,6 @@ from elliptic_loss.io.tables.rows import assemble
 from elliptic_loss.io.tables.sizes import check_size
 from elliptic_loss.io.tables.workbooks import sheet_rows
 
-__all__ = ["Layout", "read_table"]
-
 _DETECT = Layout()
 # zipfile raises RuntimeError for encrypted members and unknown compression.
 _DAMAGE = (CalamineError, BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, pa.ArrowException)
