@@ -36,8 +36,8 @@ class TableEstimator(ColumnSettings, Estimator):
 
         Examples:
             >>> from elliptic_loss import EllipticRegressor
-            >>> X = pd.DataFrame({"dose": np.arange(60) % 7 / 2, "ward": ["north", "south"] * 30})
-            >>> EllipticRegressor(epochs=5).fit(X, X["dose"] ** 2, split_by=np.arange(60) // 3).columns_
+            >>> X = pd.DataFrame({"dose": [0.5, 1.0, 2.5] * 20, "ward": ["north", "south"] * 30})
+            >>> EllipticRegressor(epochs=5).fit(X, X["dose"] ** 2, split_by=[*range(20)] * 3).columns_
             {'dose': 'number', 'ward': 'category'}
         """
         settings = replace(self._settings(), task="classification" if is_classifier(self) else "regression")
