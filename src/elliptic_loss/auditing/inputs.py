@@ -114,7 +114,7 @@ class AuditInputs:
             raise InputError(f"The errors of {listed(names)} are too large to square. Rescale the target.")
 
         roles = dict.fromkeys(groups, "group") | roles
-        schema = Schema.infer(frame, replace(hints, drop=(*hints.drop, *roles)))
+        schema = Schema.infer(frame, replace(hints, drop=(*hints.drop, *roles)), target=truth)
         kinds = [(name, roles.get(name, kind)) for name, kind in schema.kinds.items()]
         return cls(outcome, columns, schema, kinds, called)
 

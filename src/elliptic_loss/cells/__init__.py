@@ -3,5 +3,5 @@
 `text.ColumnText` holds each distinct cell of a column once, so that a long column is parsed at the cost of
 its distinct values. `numbers` and `dates` read those texts as people write them, and refuse what could mean
 two things. `names` matches column names whatever their case, and `hints.Hints` is what the user has said
-about the columns. docs/files.md gives the rules.
+about the columns. docs/columns.md gives the rules.
 """

@@ -12,6 +12,7 @@ import pandas as pd
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.numbers import TableMark
 from elliptic_loss.cells.text import ColumnText
+from elliptic_loss.data.targets import Target
 from elliptic_loss.settings import Settings
 from elliptic_loss.stored import Record
 
@@ -29,6 +30,7 @@ class RawColumn:
     """A column's cells as they were given, with what the user and the other columns say about them.
 
     `missing` holds the marks that mean a gap. `declared` is whether the user named the column's kind.
+    The `target` is known only while the kind is inferred.
     """
 
     cells: pd.Series
@@ -36,6 +38,7 @@ class RawColumn:
     hints: Hints
     table_mark: TableMark
     declared: bool = False
+    target: Target | None = None
 
     @property
     def name(self) -> str:

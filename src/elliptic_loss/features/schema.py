@@ -10,6 +10,7 @@ import pandas as pd
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.names import ColumnFinder, listed, names_a_key, names_an_index
 from elliptic_loss.cells.numbers import table_mark
+from elliptic_loss.data.targets import Target
 from elliptic_loss.errors import InputError
 from elliptic_loss.features.base import Column, RawColumn, UnusedColumn
 from elliptic_loss.features.category import CategoryColumn, has_categorical_dtype
@@ -52,7 +53,13 @@ class Schema(Record):
         return "image" in self.kinds.values()
 
     @classmethod
-    def infer(cls, frame: pd.DataFrame, hints: Hints = _NO_HINTS, rule: Rule = _infer_column) -> Self:
+    def infer(
+        cls,
+        frame: pd.DataFrame,
+        hints: Hints = _NO_HINTS,
+        rule: Rule = _infer_column,
+        target: Target | None = None,
+    ) -> Self:
         """Decide each column's kind by the `rule`. Every column that `hints` names must be in `frame`."""
         check_size(*frame.shape)
         if len(frame) == 0:
@@ -66,7 +73,7 @@ class Schema(Record):
         mark = cache(partial(table_mark, frame))
 
         def raw(label: Any) -> RawColumn:
-            return RawColumn(frame[label], missing.get(label, ()), hints, mark, label in declared)
+            return RawColumn(frame[label], missing.get(label, ()), hints, mark, label in declared, target)
 
         columns = {
             label: UnusedColumn(str(label)) if label in dropped else rule(raw(label), declared.get(label))

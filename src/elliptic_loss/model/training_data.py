@@ -43,7 +43,9 @@ class TrainingData:
         if featurizer is not None:
             self.featurizer = featurizer
         self.dataset = dataset if target is None else dataset.with_reading(target, hints)
-        self.schema = featurizer.schema if featurizer else Schema.infer(dataset.frame, hints)
+        self.schema = (
+            featurizer.schema if featurizer else Schema.infer(dataset.frame, hints, target=dataset.target)
+        )
         self.typed = self.schema.read(dataset.frame, hints)
         self.pictures = Pictures(self.typed["image"]) if self.schema.has_images else None
         # In a table of counts, holding out a row would hide all the cases that it stands for.
