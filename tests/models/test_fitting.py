@@ -57,15 +57,17 @@ def test_with_units_a_new_unit_is_at_the_typical_distance():
 
 def test_the_members_variance_scales_a_regressors_forecast():
     model = EllipticRegressor(method="erm", **QUICK).fit(X, X[:, 0]).fitted_model_
-    found = model.predict(pd.DataFrame(X, columns=["x0", "x1"]))
-    plain = model.forecast.predict(found.features, found.values).loss
+    found = model.predict(frame := pd.DataFrame(X, columns=["x0", "x1"]))
+    plain = model.forecast.predict(
+        found.features, found.values, None, model.novelty(model.featurizer, frame)
+    ).loss
     np.testing.assert_allclose(
         found.expected_loss / plain, (0.1 + found.variance / found.variance.mean()) ** 0.2
     )
 
 
 def test_the_reports_forecast_for_a_fold_is_not_fitted_on_that_fold(monkeypatch):
-    errors = fitting.HeldOutErrors(X, fitting.Prediction(X[:, :1]), losses=ROWS.astype(float))
+    errors = fitting.HeldOutErrors(X, 0 * ROWS, fitting.Prediction(X[:, :1]), losses=ROWS.astype(float))
     fitted_on, fit = [], LossForecast.fit
     monkeypatch.setattr(
         LossForecast,

@@ -16,6 +16,7 @@ from elliptic_loss.data.frames import as_frame, has_column_names
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError, check_number, prefixed
 from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
 from elliptic_loss.forecast.crossfit import HeldOutErrors, with_forecast
 from elliptic_loss.metrics.outcome import Outcome
@@ -89,9 +90,11 @@ def audit(
         notes.append("The table has no feature columns, so regions and distances cannot be found.")
     if unknown := given.columns.classes[len(given.columns.target.classes) :]:
         notes.append(f"The model has classes that no audited row has: {listed(unknown)}.")
-    featurizer = Featurizer.fit(given.schema, typed)
+    novelty = Novelty.fit(featurizer := Featurizer.fit(given.schema, typed), typed)
     features, own = featurizer.transform(typed), Prediction(outcome.prediction, outcome.proba)
-    errors = HeldOutErrors(features, _for_forecast(own, outcome, len(data)), outcome.losses)
+    errors = HeldOutErrors(
+        features, novelty(featurizer, typed), _for_forecast(own, outcome, len(data)), outcome.losses
+    )
     shuffled = np.random.default_rng(random_state).permutation(len(data))
     cross_fitted = errors.cross_fit(np.array_split(shuffled, 2), random_state)
     # Without probabilities, errors are forecast like any other loss, which knows no ceiling.
@@ -110,7 +113,9 @@ def audit(
             errors = replace(errors, prediction=_for_forecast(None, outcome, len(data)))
             notes.append("The new rows have no predictions, so their forecast rests on their features alone.")
         asked, forecast = _for_forecast(predicted, outcome, len(new)), errors.fit(random_state, shuffled)
-        found = with_forecast(asked, featurizer.transform(typed_new), forecast)
+        found = with_forecast(
+            asked, featurizer.transform(typed_new), novelty(featurizer, typed_new), forecast
+        )
         loss = np.asarray(found.expected_loss).clip(0, ceiling)
         table = pd.DataFrame({"expected_loss": loss, "distance": found.distance, "outside": found.outside})
         outlook, new_rows = _outlook(table, outcome), _numbered(table, new)

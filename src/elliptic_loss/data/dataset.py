@@ -15,6 +15,7 @@ from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.data.targets import Target, TargetReading
 from elliptic_loss.errors import InputError
 from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.privacy import FEWEST_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,15 @@ class Dataset:
         return None if self.group_cells is None else read_keys(self.group_cells)
 
     @cached_property
+    def group_names(self) -> np.ndarray | None:
+        """The groups as a report shows them. One with very few rows goes by the number of its first row."""
+        if self.groups is None:
+            return None
+        _, first, group, sizes = np.unique(pd.factorize(self.groups)[0], True, True, True)
+        numbered = np.array([f"(the group of row {row + 1})" for row in first], dtype=object)
+        return np.where(sizes[group] < FEWEST_ROWS, numbered[group], self.groups)
+
+    @cached_property
     def units(self) -> np.ndarray | None:
         return None if self.unit_cells is None else read_keys(self.unit_cells)
 
@@ -98,4 +108,4 @@ class Dataset:
     def outcome(self, prediction: Prediction, classes: tuple[str, ...] = ()) -> Outcome:
         """Set a prediction for these rows beside their truth. A model may have further `classes`."""
         named = classes or self.classes or None
-        return Outcome(self.y, prediction.values, prediction.proba, named, self.groups, self.units)
+        return Outcome(self.y, prediction.values, prediction.proba, named, self.group_names, self.units)

@@ -11,13 +11,16 @@ import pandas as pd
 from elliptic_loss.cells.names import name_key
 from elliptic_loss.features.base import QUANTITIES, Encoder, MissingIndicator, Workspace
 from elliptic_loss.features.kinds import KINDS
+from elliptic_loss.features.quantiles import NormalScore
 from elliptic_loss.features.schema import Schema
 from elliptic_loss.stored import Record
 
 if TYPE_CHECKING:
     StoredEncoder = Encoder
 else:
-    StoredEncoder = Union[MissingIndicator, *(encoder for kind in KINDS for encoder in kind.encoders)]
+    StoredEncoder = Union[
+        MissingIndicator, NormalScore, *(encoder for kind in KINDS for encoder in kind.encoders)
+    ]
 
 
 class Featurizer(Record):
@@ -34,6 +37,7 @@ class Featurizer(Record):
         rank = {column.name: position for position, column in enumerate(columns)}
         gaps = typed.isna().sum()
         encoders: list[Encoder] = [MissingIndicator(name) for name in rank if 0 < gaps[name] < len(typed)]
+        encoders += filter(None, (NormalScore.fit(typed[name]) for name in rank))
         for kind in KINDS:
             if names := [column.name for column in columns if isinstance(column, kind)]:
                 encoders += kind.fit_encoders(typed[names], workspace or Workspace())

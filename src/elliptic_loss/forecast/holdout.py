@@ -13,12 +13,16 @@ _MAX_READ, _MAX_READ_NUMBERS = 8_000, 1_000_000
 
 
 class Points(NamedTuple):
-    """The arguments of `Clusters.of`, one entry per row."""
+    """For each row: the arguments of `Clusters.of`, and its distance beyond what the features show."""
 
     x: np.ndarray
     p: np.ndarray
     values: np.ndarray
     identity: np.ndarray
+    novelty: np.ndarray
+
+    def clusters(self, rng: np.random.Generator) -> Clusters:
+        return Clusters.of(self.x, self.p, self.values, self.identity, rng)
 
 
 class HeldOutLandscape(NamedTuple):
@@ -52,7 +56,7 @@ def hold_out(
         index = sample[fold[sample] == f]
         # A single group has no others, and is read against itself.
         rest = (fold != f) | (len(names) == 1)
-        clusters = Clusters.of(*Points(*(column[rest] for column in rows)), rng)
+        clusters = Points(*(column[rest] for column in rows)).clusters(rng)
         x, p = rows.x[index], rows.p[index]
-        parts.append((index, clusters.landscape(x, p), clusters.distance(x)))
+        parts.append((index, clusters.landscape(x, p), np.hypot(clusters.distance(x), rows.novelty[index])))
     return HeldOutLandscape(*(np.concatenate(column) for column in zip(*parts, strict=True)))

@@ -61,6 +61,7 @@ class LossForecast:
         classification: bool,
         chosen: np.ndarray | None = None,
         units: np.ndarray | None = None,
+        novelty: np.ndarray | None = None,
         seed: int = 0,
     ) -> Self:
         """Learn from rows that the model was not trained on.
@@ -72,22 +73,24 @@ class LossForecast:
             classification: Which of the two.
             chosen: (N,) indices of the predicted classes, if they are not the most probable ones.
             units: (N,) codes of groups to hold out whole, so that the forecast is for new groups.
+            novelty: (N,) further distances from the training data, at right angles to the features.
             seed: Of the folds and the clusters.
         """
         x, y, q = _read(features, predictions, chosen, classification)
         losses, units = np.asarray(losses, np.float64), np.zeros(len(x)) if units is None else units
+        novelty = np.zeros(len(x)) if novelty is None else novelty
         unit = 1.0 if classification else float(losses.mean())
         losses = losses / (unit or 1)
 
         rng = np.random.default_rng(seed)
         if len(x) > (most := min(_MAX_ROWS, _MAX_NUMBERS // (x.shape[1] + y.shape[1]))):
             sample = np.sort(rng.choice(len(x), most, replace=False))
-            x, y, q, losses, units = x[sample], y[sample], q[sample], losses[sample], units[sample]
+            x, y, q, losses, units, novelty = (part[sample] for part in (x, y, q, losses, units, novelty))
         identity = identities(x)
         scales = _scales(x, y, classification, unit, private=identity.max() + 1 < MIN_ROWS)
         blend = blend_for(classification)
         p, own = _coordinates(y, q, scales, classification)
-        rows = Points(x, p, blend.carried(losses, own), identity)
+        rows = Points(x, p, blend.carried(losses, own), identity, novelty)
 
         by_units = bool((units != units[0]).any())
         held = hold_out(rows, units if by_units else identity, rng, alike=not by_units)
@@ -103,18 +106,22 @@ class LossForecast:
             growth = weights(hold_out(rows, regions(rows, rng), rng))[GROWTH]
             theta[FAR_GROWTH] = max(0, growth - theta[GROWTH])
         scales = scales._replace(typical=typical, reach=reach)
-        return cls(bool(classification), Clusters.of(*rows, rng), scales, theta)
+        return cls(bool(classification), rows.clusters(rng), scales, theta)
 
     def predict(
-        self, features: np.ndarray, predictions: np.ndarray, chosen: np.ndarray | None = None
+        self,
+        features: np.ndarray,
+        predictions: np.ndarray,
+        chosen: np.ndarray | None = None,
+        novelty: np.ndarray | None = None,
     ) -> Forecast:
         """Forecast each row on its own, from arguments of the same form as in `fit`."""
         x, y, q = _read(features, predictions, chosen, self.classification)
-        loss, distance = np.empty((2, len(x)))
+        loss, distance = np.empty(len(x)), np.zeros(len(x)) if novelty is None else novelty.copy()
         for start in range(0, len(x), _BLOCK):
             rows = slice(start, start + _BLOCK)
             p, own = _coordinates(y[rows], q[rows], self.scales, self.classification)
-            distance[rows] = self.clusters.distance(x[rows]) / self.scales.typical
+            distance[rows] = np.hypot(self.clusters.distance(x[rows]), distance[rows]) / self.scales.typical
             evidence = Evidence(self.clusters.landscape(x[rows], p), distance[rows], own, self.scales.reach)
             loss[rows] = self.scales.unit * blend_for(self.classification).expected(evidence, self.theta)
         return Forecast(loss, distance, distance > self.scales.reach)

@@ -12,6 +12,7 @@ from torch import Tensor
 from elliptic_loss.archive import filed, read_archive, under, write_archive
 from elliptic_loss.errors import InputError
 from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
 from elliptic_loss.features.scaling import VectorScaling
 from elliptic_loss.forecast.loss import LossForecast
@@ -40,6 +41,7 @@ class ModelDescription(Record):
     named: bool = True
     usual_variance: Annotated[float, msgspec.Meta(ge=0)] = 0.0
     forecast_scaling: VectorScaling | None = None
+    novelty: Novelty = msgspec.field(default_factory=lambda: Novelty(()))
 
 
 def save_model(model: FittedModel, path: str | Path) -> None:

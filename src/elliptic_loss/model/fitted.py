@@ -10,6 +10,7 @@ import torch
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
 from elliptic_loss.features.scaling import VectorScaling
 from elliptic_loss.forecast.crossfit import with_forecast
@@ -31,6 +32,7 @@ class FittedModel:
         readout: From their mean to probabilities and a class, or to values.
         forecast: From features and prediction to the expected loss and the distance.
         forecast_scaling: Standardises the features for the forecast, where the network takes them raw.
+        novelty: The part of a row's distance that the features hide.
         usual_variance: The members' variance on the training rows, or 0 where the forecast does without it.
         profile: A summary of the training table, to tell what has shifted.
         trials: The candidates that were tried.
@@ -45,6 +47,7 @@ class FittedModel:
     readout: Readout
     forecast: LossForecast
     forecast_scaling: VectorScaling | None
+    novelty: Novelty
     usual_variance: float
     profile: Profile
     trials: tuple[Trial, ...]
@@ -81,7 +84,7 @@ class FittedModel:
         if not forecast:
             return prediction
         features = self.forecast_scaling(features) if self.forecast_scaling else features
-        prediction = with_forecast(prediction, features, self.forecast)
+        prediction = with_forecast(prediction, features, self.novelty(self.featurizer, typed), self.forecast)
         if not self.usual_variance:
             return prediction
         # Scale the forecast by the ensemble's variance, which the cluster means cannot resolve.

@@ -12,13 +12,14 @@ from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.image import ImageEmbedding
+from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
 from elliptic_loss.features.scaling import VectorScaling
 from elliptic_loss.forecast.crossfit import HeldOutErrors
 from elliptic_loss.model.checkpoint import Monitor, check_settings, read_checkpoint
 from elliptic_loss.model.fitted import FittedModel, ensemble_outputs
 from elliptic_loss.model.plan import Run, plan_run
-from elliptic_loss.model.supervision import Supervision
+from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.devices import choose_device
 from elliptic_loss.networks.image import first_body
@@ -59,7 +60,7 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
     if run := read_checkpoint(monitor.checkpoint, data.dataset, workspace):
         check_settings(monitor.checkpoint, run, settings)
         data = TrainingData(data.dataset, workspace, run.plan.featurizer, run.plan.target)
-    dataset, begun = data.dataset, (run.plan.target_scale, run.groups) if run else ()
+    dataset, begun = data.dataset, (run.plan.target_scale, run.groups) if run else (_target_scale(data), None)
     supervision = Supervision(dataset, settings, bool(data.fine_tuned), *begun)
     supervision.warn_of_outliers(dataset.y)
     run = run or plan_run(data, settings, supervision)
@@ -76,9 +77,12 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
         sample = data.features[:: len(dataset) // 2000 + 1]
         usual_variance = 0.0 if dataset.classes else float(ensemble_outputs(network, sample)[1].mean())
 
+    novelty = Novelty.fit(featurizer, data.typed)
+    beyond = novelty(featurizer, data.typed)[rows]
+
     def errors(prediction: Prediction) -> HeldOutErrors:
         by_row = (None if part is None else part[rows] for part in (codes_of(dataset.units), dataset.weights))
-        return HeldOutErrors(features, prediction, supervision.losses(prediction, rows), *by_row)
+        return HeldOutErrors(features, beyond, prediction, supervision.losses(prediction, rows), *by_row)
 
     model = FittedModel(
         settings=settings,
@@ -87,6 +91,7 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
         readout=stage.readout,
         forecast=errors(stage.out_of_fold).fit(run.plan.seed),
         forecast_scaling=scaling,
+        novelty=novelty,
         usual_variance=usual_variance,
         profile=Profile.of(data.typed),
         trials=stage.trials,
@@ -94,6 +99,13 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
         flat=dataset.y.ndim == 1,
     )
     return Fit(model, errors(stage.out_of_fold.at_threshold(supervision.threshold)), run.split.fold[rows])
+
+
+def _target_scale(data: TrainingData) -> TargetScale | None:
+    if data.dataset.classes:
+        return None
+    values = data.dataset.y.reshape(len(data.dataset), -1)
+    return TargetScale.fit(values, data.dataset.weights, lambda: (data.descriptors, data.copies))
 
 
 def _job(data: TrainingData, run: Run, supervision: Supervision, settings: Settings) -> Job:
@@ -109,6 +121,8 @@ def _job(data: TrainingData, run: Run, supervision: Supervision, settings: Setti
         plan.recipe,
         plan.seed,
         supervision.draws,
+        rates := supervision.at_overall_rates(run.split),
+        folds_differ=rates is not None,
         device=choose_device(settings.device),
     )
 

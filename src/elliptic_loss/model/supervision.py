@@ -1,19 +1,23 @@
 """What a fit learns from: the dataset's targets and weights, in the form that training takes."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 import torch
+from scipy.stats import chi2_contingency
 from torch import Tensor
 
 from elliptic_loss.bridge.partners import PAIRINGS
 from elliptic_loss.bridge.weights import WEIGHTINGS
+from elliptic_loss.data.bounds import plain_bounds
 from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.keys import check_groups, codes_of
-from elliptic_loss.data.outliers import winsorised
+from elliptic_loss.data.outliers import explained_outliers, winsorised
 from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.data.split import Split
 from elliptic_loss.data.weights import read_class_weights
 from elliptic_loss.errors import InputError, TrainingWarning, check_choice, check_number, setting
 from elliptic_loss.methods.base import Method, Problem
@@ -22,23 +26,43 @@ from elliptic_loss.settings import Settings
 from elliptic_loss.stored import Record
 from elliptic_loss.training.readout import ClassReadout, Readout, ValueReadout
 
+# Gives the rows' features and the numbers of their copies. It is called only if there are outliers.
+Inputs = Callable[[], tuple[np.ndarray, np.ndarray]]
+_MOST_REWEIGHTING = 5.0
+
 
 class TargetScale(Record):
-    """For each output of a regression: the bounds that winsorise it, and its mean and standard deviation."""
+    """How the targets of a regression are standardised. Each tuple has an item for each output.
+
+    Targets are winsorised to `low` and `high`, except for the `exceptions`: (row, output, value).
+    """
 
     low: tuple[float, ...]
     high: tuple[float, ...]
     centre: tuple[float, ...]
     spread: tuple[float, ...]
+    exceptions: tuple[tuple[int, int, float], ...] = ()
 
     @classmethod
-    def fit(cls, values: np.ndarray, weights: np.ndarray | None) -> Self:
-        values = winsorised(values)
-        centre = np.average(values, 0, weights)
-        spread = np.sqrt(np.average((values - centre) ** 2, 0, weights))
+    def fit(cls, values: np.ndarray, weights: np.ndarray | None, inputs: Inputs | None = None) -> Self:
+        """Given the `inputs`, outliers that they explain are exceptions."""
+        kept, pulled = winsorised(values), winsorised(values)
+        for output in np.flatnonzero((pulled != values).any(0)):
+            if inputs is not None:
+                kept[:, output] = explained_outliers(values[:, output], pulled[:, output], *inputs())
+        centre = np.average(kept, 0, weights)
+        spread = np.sqrt(np.average((kept - centre) ** 2, 0, weights))
         if not np.isfinite(spread).all():
             raise InputError("The target is too large for its squared error to be computed. Rescale it.")
-        return cls(*(tuple(part.tolist()) for part in (values.min(0), values.max(0), centre, spread)))
+        low, high, mean, deviation = np.array([pulled.min(0), pulled.max(0), centre, spread]).tolist()
+        exceptions = ((row, k, float(kept[row, k])) for row, k in np.argwhere(kept != pulled).tolist())
+        return cls(tuple(low), tuple(high), tuple(mean), tuple(deviation), tuple(exceptions))
+
+    def winsorised(self, values: np.ndarray) -> np.ndarray:
+        values = values.clip(self.low, self.high)
+        for row, output, value in self.exceptions:
+            values[row, output] = value
+        return values
 
 
 class Supervision:
@@ -88,7 +112,7 @@ class Supervision:
 
     def _standardise(self, values: np.ndarray, weights: np.ndarray | None) -> Tensor:
         self.scale = scale = self.scale or TargetScale.fit(values, weights)
-        self.truth = values.clip(scale.low, scale.high)
+        self.truth = scale.winsorised(values)
         spread = np.where(np.array(scale.spread) > 0, scale.spread, 1)
         return torch.tensor((self.truth - scale.centre) / spread, dtype=torch.float32)
 
@@ -103,17 +127,35 @@ class Supervision:
     def warn_of_outliers(self, given: np.ndarray) -> None:
         if len(rows := np.nonzero(self.truth != given.reshape(self.truth.shape))[0]):
             warnings.warn(
-                f"{len(set(rows)):,} of the targets lie far beyond all others, first in row {rows[0] + 1:,}. "
-                "Training and expected_loss pull them in, but scores do not. If they are wrong, remove them.",
+                f"{len(set(rows)):,} of the targets lie far beyond all others, and no column explains that. "
+                f"The first is in row {rows[0] + 1:,}. Training and expected_loss pull them in, but scores "
+                "do not. If they are wrong, remove them.",
                 TrainingWarning,
                 stacklevel=2,
             )
+
+    def at_overall_rates(self, split: Split) -> Tensor | None:
+        """Return factors (folds, N) on the draws that give every fold's members the class rates of all rows.
+
+        Without a large unit, the others' rates are off in the opposite direction to its own. Members that
+        learnt those would rank the units backwards. It is None where the folds are alike anyway.
+        """
+        if self.scale is not None or (folds := split.fold.max() + 1) < 2:
+            return None
+        counts = np.zeros((folds, self.scoring.classes))
+        np.add.at(counts, (split.fold, self.truth), 1)
+        if chi2_contingency(counts[:, counts.any(0)], correction=False).pvalue > 0.01:
+            return None
+        others = counts.sum(0) - counts
+        factors = counts.sum(0) / counts.sum() * others.sum(1, keepdims=True) / others.clip(1)
+        return torch.tensor(factors.clip(max=_MOST_REWEIGHTING)[:, self.truth], dtype=torch.float32)
 
     def fit_readout(self, outputs: np.ndarray, rows: np.ndarray) -> Readout:
         """Fit a readout to the outputs on the rows with these numbers."""
         y, weight = self.scoring.y.numpy()[rows], self._row_weights[rows]
         if self.scale is not None:
-            return ValueReadout(self.scale.centre, self.scale.spread).recalibrated(outputs, y, weight)
+            bounds = tuple(map(plain_bounds, self.truth[self._row_weights > 0].T))
+            return ValueReadout(self.scale.centre, self.scale.spread, bounds).recalibrated(outputs, y, weight)
         cells = self.scoring.cells.numpy()[rows] if self.scoring.worst else None
         return ClassReadout.fit(outputs, y, weight, self._class_weights, cells)
 

@@ -15,6 +15,7 @@ from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.image import ImageEmbedding
 from elliptic_loss.features.schema import Schema
 from elliptic_loss.io.images.pictures import Pictures
+from elliptic_loss.model.near_copies import thumbnails, with_near_copies
 from elliptic_loss.training.inputs import ImageInputs, TableInputs
 
 _MOST_CASES = 1_000_000
@@ -66,8 +67,14 @@ class TrainingData:
 
     @cached_property
     def copies(self) -> np.ndarray:
-        """A number for each row, which copies of one row share."""
-        return copies_in(self.typed) if self.pictures is None else pd.factorize(self.pictures.digests())[0]
+        """A number for each row, which copies and near copies of one row share."""
+        equal = copies_in(self.typed) if self.pictures is None else pd.factorize(self.pictures.digests())[0]
+        return with_near_copies(equal, self.descriptors, self.dataset)
+
+    @cached_property
+    def descriptors(self) -> np.ndarray:
+        """What is known of each row before training: its features, or a few pixels of its image."""
+        return thumbnails(self.pictures) if self.pictures and self.fine_tuned else self.features
 
     @property
     def fine_tuned(self) -> ImageEmbedding | None:

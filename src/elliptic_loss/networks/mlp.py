@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from elliptic_loss.networks.members import Members, Mix, check_shapes
+from elliptic_loss.privacy import microaggregated
 from elliptic_loss.stored import Record
 
 _HIDDEN = (128, 128, 128)
@@ -142,9 +143,10 @@ def _bins(numbers: np.ndarray) -> tuple[Bin, ...]:
     count = min(_BINS, _ALL_BINS // max(numbers.shape[1], 1), len(numbers) // 10)
     edges = []
     for column in range(numbers.shape[1] if count >= _LEAST_BINS else 0):
-        distinct = np.unique(numbers[:, column].round(4))
-        knots = np.quantile(distinct, np.linspace(0, 1, min(count, len(distinct) - 1) + 1))
-        edges += [(column, low, high) for low, high in pairwise(knots) if len(knots) > 2]
+        distinct = microaggregated(numbers[:, column].round(4))[0]
+        if len(distinct) > 2:
+            knots = np.quantile(distinct, np.linspace(0, 1, min(count, len(distinct) - 1) + 1))
+            edges += [(column, low, high) for low, high in pairwise(knots)]
     columns, low, high = torch.tensor(edges, dtype=torch.float32).reshape(-1, 3).T
     slope = _BIN_HEIGHT / (high - low)
     return tuple(map(Bin, columns.long().tolist(), slope.tolist(), (-slope * (low + high) / 2).tolist()))

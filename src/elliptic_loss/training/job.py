@@ -30,6 +30,7 @@ class Job:
         fold_draws: (F, N), a further factor on how often each fold's members draw each row.
         fold_targets: (F, N, outputs), the float targets that each fold's members learn, in place of the
             problem's. A later stage must build fold f's draws and targets without the labels of fold f.
+        folds_differ: Whether the folds' class rates differ by more than chance, as a few large units' do.
         device: Where to train.
     """
 
@@ -45,6 +46,7 @@ class Job:
     weight: Tensor | None = None
     fold_draws: Tensor | None = None
     fold_targets: Tensor | None = None
+    folds_differ: bool = False
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
 
     @property

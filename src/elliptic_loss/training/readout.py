@@ -40,10 +40,11 @@ class ClassReadout(Record, tag="classes", tag_field="readout"):
 
 
 class ValueReadout(Record, tag="values", tag_field="readout"):
-    """An affine map from standardised outputs to the targets' units."""
+    """An affine map from standardised outputs to the targets' units, within each one's `bounds` if any."""
 
     centre: tuple[float, ...]
     spread: tuple[float, ...]
+    bounds: tuple[tuple[float | None, float | None], ...] = ()
 
     def recalibrated(self, outputs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> "ValueReadout":
         """Undo the shrinkage of mixed targets, by the least-squares slope of the standardised y on outputs.
@@ -51,10 +52,13 @@ class ValueReadout(Record, tag="values", tag_field="readout"):
         The slope is at least 1, since the ensemble is less noisy than the single fold that it is fitted on.
         """
         slope = (weight @ (outputs * y) + _PRIOR_ROWS) / (weight @ outputs**2 + _PRIOR_ROWS)
-        return ValueReadout(self.centre, tuple((self.spread * slope.clip(1, 1.5)).tolist()))
+        return ValueReadout(self.centre, tuple((self.spread * slope.clip(1, 1.5)).tolist()), self.bounds)
 
     def __call__(self, outputs: np.ndarray) -> Prediction:
-        return Prediction(outputs * np.array(self.spread) + np.array(self.centre))
+        values = outputs * np.array(self.spread) + np.array(self.centre)
+        for output, (floor, ceiling) in enumerate(self.bounds):
+            values[:, output] = values[:, output].clip(floor, np.inf if ceiling is None else ceiling)
+        return Prediction(values)
 
 
 Readout = ClassReadout | ValueReadout

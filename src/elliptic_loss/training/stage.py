@@ -19,6 +19,8 @@ from elliptic_loss.training.readout import Readout
 from elliptic_loss.training.search import AfterStep, Search, search
 from elliptic_loss.training.trial import Trial
 
+_OFFSET_ROWS = 2_000
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -30,7 +32,8 @@ class Stage:
         trials: One for each candidate.
         rows: The numbers of the held-out rows.
         out_of_fold: The prediction for each of `rows` by its own fold's members, blended and calibrated on
-            the other folds. A single validation set has to serve for those choices too.
+            the other folds. A single validation set has to serve for those choices too, and folds that
+            differ are calibrated together.
     """
 
     network: Members
@@ -67,13 +70,17 @@ def train_stage(
     place = (job.fold >= 0).cumsum(0) - 1
     padded, real = rows_by_fold(job.fold, job.folds)
     stacked = member_outputs(job, found.best, padded.repeat(len(found.alive), 1))
+    if job.folds_differ:
+        stacked -= _fold_offsets(job, found.best)
     outputs = torch.zeros(len(found.alive), len(rows), job.problem.outputs)
     outputs[:, place[padded[real]]] = stacked.unflatten(0, (-1, job.folds))[:, real]
     *fold_blends, blend = _best_blends(found, outputs[:, place[judge.rows]], judge, job.recipe.blend)
 
     parts, owners = [], [fold[rows] == f for f in range(job.folds)]
     for own, chosen in zip(owners, fold_blends, strict=True):
-        blended, others = outputs[chosen].mean(0).double().numpy(), ~own if job.folds > 1 else own
+        # Calibrated on unlike folds alone, a fold would take on their class rates.
+        others = ~own if job.folds > 1 and not job.folds_differ else np.ones_like(own)
+        blended = outputs[chosen].mean(0).double().numpy()
         parts.append(fit_readout(blended[others], rows[others])(blended[own]))
     out_of_fold = Prediction.gathered(parts, [rows[own] for own in owners])
 
@@ -81,6 +88,16 @@ def train_stage(
     readout = fit_readout(outputs[blend].mean(0).double().numpy(), rows)
     network = found.best.take(members).cpu().eval()
     return Stage(network, readout, _trials(job, found, blend), rows, out_of_fold)
+
+
+def _fold_offsets(job: Job, network: Members) -> Tensor:
+    """Return each member's mean output less its candidate's, on the same rows: (M, 1, outputs).
+
+    Such an offset says only which units the member lacked, and so ranks those units backwards.
+    """
+    rows = torch.arange(0, len(job.fold), len(job.fold) // _OFFSET_ROWS + 1).expand(len(network), -1)
+    means = member_outputs(job, network, rows).mean(1, keepdim=True).unflatten(0, (-1, job.folds))
+    return (means - means.mean(1, keepdim=True)).flatten(0, 1)
 
 
 def _best_blends(found: Search, outputs: Tensor, judge: Judge, most: int) -> list[list[int]]:

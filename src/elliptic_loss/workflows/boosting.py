@@ -1,6 +1,7 @@
 """The outside reference of `compare`: scikit-learn's histogram boosting, on the same splits."""
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -22,6 +23,9 @@ def boosted_prediction(experiment: Experiment, settings: Settings) -> Prediction
     if problem.worst:
         weight = compute_sample_weight("balanced", problem.cells.numpy())
 
+    def decided(proba: np.ndarray) -> Prediction:
+        return Prediction(proba.argmax(1), proba).at_threshold(supervision.threshold)
+
     def predict(rows: np.ndarray, new: np.ndarray) -> Prediction:
         if not problem.classes:
             regressor = HistGradientBoostingRegressor(random_state=seed).fit(x[rows], y[rows], weight[rows])
@@ -32,12 +36,17 @@ def boosted_prediction(experiment: Experiment, settings: Settings) -> Prediction
         classifier.fit(x[rows], y[rows], weight[rows])
         proba = np.zeros((len(new), problem.classes))
         proba[:, classifier.classes_] = classifier.predict_proba(new)[:, : len(classifier.classes_)]
-        return Prediction(proba.argmax(1), proba).at_threshold(supervision.threshold)
+        return decided(proba)
 
     split = split_of(data, settings, seed)
     if experiment.test is None:
         held_out = split.held_out()
-        parts = [predict(split.training(fold), x[rows]) for fold, rows in enumerate(held_out)]
+        if supervision.at_overall_rates(split) is None:
+            parts = [predict(split.training(fold), x[rows]) for fold, rows in enumerate(held_out)]
+        else:  # As for the networks, a fold's offset on the same rows says only which units it lacked.
+            logits = np.log([predict(split.training(f), x).outputs.clip(1e-15) for f in range(len(held_out))])
+            proba = softmax(logits - logits.mean(1, keepdims=True) + logits.mean((0, 1)), axis=2)
+            parts = [decided(proba[fold, rows]) for fold, rows in enumerate(held_out)]
         return Prediction.gathered(parts, held_out)
     typed = data.schema.read(experiment.test.frame, settings.hints)
     rows = np.arange(len(x)) if data.dataset.validation is None else split.training(0)

@@ -78,8 +78,10 @@ class Experiment:
         if self.test is None and units is not None:
             # A group within one unit is held out whole, so it is new to the members that score it.
             counts = pd.Series(units).groupby(groups).nunique()
-            return set(counts.index[counts > 1])
-        return set(groups if validation is None else groups[~validation])
+            seen = counts.index[counts > 1]
+        else:
+            seen = groups if validation is None else groups[~validation]
+        return set(pd.Series(self.scored.group_names)[pd.Series(self.scored.groups).isin(seen)])
 
     @property
     def scored_rows(self) -> str:
@@ -93,7 +95,13 @@ class Experiment:
 
     def constant(self) -> Outcome:
         """Return the outcome of always predicting the training rows' mean, or their commonest class."""
-        return self.scored.outcome(Prediction(self.scored.y)).constant(self.train.y)
+        y, units = self.train.y, self.train.units
+        if self.test is not None or units is None or self.train.classes:
+            return self.scored.outcome(Prediction(self.scored.y)).constant(y)
+        # The networks do not know a unit's own mean, so the constant must not either.
+        by_unit = pd.Series(y).groupby(units)
+        others = (y.sum() - by_unit.transform("sum")) / (len(y) - by_unit.transform("size")).clip(1)
+        return self.train.outcome(Prediction(others.to_numpy()))
 
 
 def evaluate(fit: Fit, experiment: Experiment, forecast: bool = False) -> Prediction:
