@@ -1,13 +1,14 @@
 """The container of model files and checkpoints: safetensors, with a description in JSON. No pickle."""
 
 import hashlib
+import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor
 
 from elliptic_loss.errors import InputError
@@ -15,6 +16,7 @@ from elliptic_loss.files import replacing
 
 # The newest version of each kind of file. docs/formats.md describes them.
 VERSIONS = {"model": 2, "checkpoint": 2}
+_MAX_HEADER_BYTES = 100_000_000  # safetensors' own limit
 
 
 class Archive(NamedTuple):
@@ -58,13 +60,23 @@ def write_archive(path: str | Path, kind: str, description: Any, tensors: dict[s
         scratch.write_bytes(save(tensors, metadata))
 
 
+def _metadata(file: BinaryIO) -> dict[str, str]:
+    """Read the header alone, so that a large foreign file is refused unread."""
+    size = int.from_bytes(file.read(8), "little")
+    if size > min(_MAX_HEADER_BYTES, os.fstat(file.fileno()).st_size):
+        raise ValueError("the header is too long")
+    header = msgspec.json.decode(file.read(size), type=dict[str, msgspec.Raw])
+    return msgspec.json.decode(header.get("__metadata__", b"null"), type=dict[str, str] | None) or {}
+
+
 def read_archive(path: str | Path, kind: str) -> Archive:
     """Read a file that is whole. safetensors checks every stated size against the file's own."""
     if not Path(path).is_file():
         raise InputError(f"There is no {kind} file {path}.")
     try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
+        # safe_open opens the path twice, and so could take parts from two files while one replaces the other.
+        with Path(path).open("rb") as file:
+            metadata = _metadata(file)
             if metadata.get("format") != f"elliptic-loss {kind}":
                 raise InputError(f"{path} is not an elliptic-loss {kind} file.")
             if (version := int(metadata["version"])) > VERSIONS[kind]:
@@ -72,12 +84,14 @@ def read_archive(path: str | Path, kind: str) -> Archive:
                     f"{path} has format version {version}, and this release reads up to {VERSIONS[kind]}. "
                     "Upgrade elliptic-loss."
                 )
-            # Copies, since the file may be replaced while its tensors are in use.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            file.seek(0)
+            loaded = load(file.read())
+        # Copies own their memory, aligned as torch's kernels expect.
+        tensors = {name: loaded.pop(name).clone() for name in sorted(loaded)}
         if version < 1 or metadata["sha256"] != _digest(metadata["description"], tensors):
             raise InputError(f"{path} is damaged: its contents do not match its checksum.")
         return Archive(msgspec.json.decode(metadata["description"], type=dict), tensors, version)
     except InputError:
         raise
-    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+    except (SafetensorError, msgspec.DecodeError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is truncated, damaged or not an elliptic-loss {kind} file.") from error
