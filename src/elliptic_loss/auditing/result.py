@@ -7,11 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from elliptic_loss.files import write_json
+from elliptic_loss.files import replacing_together, write_json
 from elliptic_loss.io.tables.writing import write_table
 from elliptic_loss.metrics.scores import Scores, score
 from elliptic_loss.report.contents import AuditReport, PrincipleCheck, Region
 from elliptic_loss.report.verdicts import conclude_audit
+
+AUDIT_FILES = ("suspects.csv", "new_rows.csv", "audit.json", "report.html")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,7 +91,8 @@ class Audit:
         """Write report.html, audit.json, suspects.csv and, if there are new rows, new_rows.csv.
 
         Args:
-            folder: Where to write them. It is made if it does not exist.
+            folder: Where to write them. It is made if it does not exist. An earlier audit's files there are
+                replaced as a set.
 
         Examples:
             >>> import tempfile
@@ -102,13 +105,12 @@ class Audit:
 
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        write_audit_report(self.report, folder / "report.html")
-        write_json(folder / "audit.json", self.to_json())
-        write_table(_with_lines(self.suspects), folder / "suspects.csv")
-        if self.new_rows is None:
-            (folder / "new_rows.csv").unlink(missing_ok=True)  # an earlier audit's would pass for this one's
-        else:
-            write_table(_with_lines(self.new_rows), folder / "new_rows.csv")
+        with replacing_together(folder, AUDIT_FILES) as staging:
+            write_audit_report(self.report, staging / "report.html")
+            write_json(staging / "audit.json", self.to_json())
+            write_table(_with_lines(self.suspects), staging / "suspects.csv")
+            if self.new_rows is not None:
+                write_table(_with_lines(self.new_rows), staging / "new_rows.csv")
 
 
 def _with_lines(table: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import platform
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from elliptic_loss.bench.moons import run_moons
 from elliptic_loss.bench.protocol import Figures, Protocol, protocol_of
 from elliptic_loss.errors import InputError, check_choice
 from elliptic_loss.files import write_json
-from elliptic_loss.workflows.outputs import check_folder, versions
+from elliptic_loss.workflows.outputs import claimed, subfolder, versions
 
 
 @dataclass(frozen=True)
@@ -58,27 +59,24 @@ def bench(
     tasks = [check_choice("--task", task, protocol["tasks"]) for task in tasks] or protocol["tasks"]
     methods = [check_choice("--methods", m, protocol["methods"]) for m in methods] or protocol["methods"]
     numbers = range(seeds or protocol["seeds"])
-    check_folder(out, [], overwrite=False)
-    folder = out / "runs" / "-".join([name, *["reduced"] * reduced, *["development"] * development])
-    folder.mkdir(parents=True, exist_ok=True)
-
+    label = "-".join([name, *["reduced"] * reduced, *["development"] * development])
     # These kinds train all their seeds as one batched network.
     together = protocol["kind"] in ("paper-table", "moons")
+    batches = [list(numbers)] if together else [[seed] for seed in numbers]
     records = []
-    for batch in [list(numbers)] if together else [[seed] for seed in numbers]:
-        for task in tasks:
-            for method in methods:
-                path = folder / f"{task} {method} {batch[0]}-{batch[-1]}.json"
-                if not path.exists():
-                    say(f"{task}, {method}, seed{'s 0 to' * together} {batch[-1]}")
-                    runs = _run(protocol, data, path, task, method, batch)
-                    setting = {"protocol": protocol, "hardware": hardware(), "versions": versions()}
-                    write_json(path, {"runs": runs, **setting})
-                records += _recorded(path, protocol, task, method)
-    frame = pd.DataFrame(records)
-    summary = estimators.ratios(frame) if protocol["kind"] == "estimators" else {}
-    result = {"protocol": protocol, "runs": records, "summary": summary, "versions": versions()}
-    write_json(out / f"{folder.name}.json", result)
+    with claimed(out), subfolder(out / "runs"), subfolder(out / "runs" / label) as folder:
+        for batch, task, method in product(batches, tasks, methods):
+            path = folder / f"{task} {method} {batch[0]}-{batch[-1]}.json"
+            if not path.exists():
+                say(f"{task}, {method}, seed{'s 0 to' * together} {batch[-1]}")
+                runs = _run(protocol, data, path, task, method, batch)
+                setting = {"protocol": protocol, "hardware": hardware(), "versions": versions()}
+                write_json(path, {"runs": runs, **setting})
+            records += _recorded(path, protocol, task, method)
+        frame = pd.DataFrame(records)
+        summary = estimators.ratios(frame) if protocol["kind"] == "estimators" else {}
+        result = {"protocol": protocol, "runs": records, "summary": summary, "versions": versions()}
+        write_json(out / f"{label}.json", result)
     return Benched(protocol, _over_seeds(frame), summary, "; ".join(frame["hardware"].unique()))
 
 

@@ -1,7 +1,7 @@
 """Where training runs: the device, its precision, its random numbers, and the other ranks."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import RLock
@@ -76,6 +76,23 @@ def process_group(device: torch.device) -> Iterator[None]:
 
 def rank_and_world() -> tuple[int, int]:
     return _RANK_AND_WORLD.get()
+
+
+def on_first_rank(action: Callable[[], object]) -> None:
+    """Act on rank 0 while the others wait. If the action is refused, every rank says why."""
+    rank, world = rank_and_world()
+    if world == 1:
+        action()
+        return
+    refusal: list[str | None] = [None]
+    if rank == 0:
+        try:
+            action()
+        except (InputError, OSError) as error:
+            refusal = [str(error)]
+    distributed.broadcast_object_list(refusal)
+    if refusal[0] is not None:
+        raise InputError(refusal[0])
 
 
 def summed_over_ranks(values: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from elliptic_loss.archive import read_archive, write_archive
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError, check_choice, check_count, setting
 from elliptic_loss.features.base import Workspace
-from elliptic_loss.files import write_json
+from elliptic_loss.files import replacing_together, write_json
 from elliptic_loss.methods.catalogue import METHODS
 from elliptic_loss.metrics.definitions import row_values
 from elliptic_loss.model.checkpoint import Monitor
@@ -28,10 +28,19 @@ from elliptic_loss.settings import Settings
 from elliptic_loss.workflows import boosting
 from elliptic_loss.workflows.experiment import Experiment, Observer, evaluate
 from elliptic_loss.workflows.opening import DataFiles, open_experiment
-from elliptic_loss.workflows.outputs import REPORT_FILE, check_folder, noting_warnings, versions
+from elliptic_loss.workflows.outputs import (
+    REPORT_FILE,
+    check_replaceable,
+    claimed,
+    noting_warnings,
+    subfolder,
+    versions,
+)
 
 ALL_METHODS = (*METHODS, boosting.NAME)
 _FREE = ("method", "random_state", "device")
+_RECORD_FILE = "compare.json"
+_RESULTS = (_RECORD_FILE, REPORT_FILE)
 
 
 @dataclass(frozen=True)
@@ -56,47 +65,55 @@ def compare(
     runs, metric = out / "runs", metric or settings.objective
     methods = [check_choice("methods", name, ALL_METHODS) for name in dict.fromkeys(methods)]
     numbers = range(settings.random_state, settings.random_state + check_count("seeds", seeds))
-    check_folder(out, [] if (runs / "setup.json").exists() else [REPORT_FILE, "runs"], overwrite)
-    experiment = open_experiment(files, Workspace(settings, runs, observer.task))
-    Supervision(
-        experiment.train, experiment.settings
-    )  # Bad settings are refused before the folder is claimed.
-    row_values(experiment.constant(), metric)
-    observer.read(experiment)
-    _claim(runs, asdict(files) | {"data": experiment.digest, "test": None}, settings, overwrite)
+    with claimed(out), subfolder(runs):
+        resumes = (runs / "setup.json").exists()
+        check_replaceable(out, _RESULTS, overwrite or resumes)
+        # Features are cached before the setup is written, and are known by their images.
+        if not (overwrite or resumes) and any(path.suffix != ".features" for path in runs.iterdir()):
+            raise InputError(f"{runs} exists. Give another --out, or --overwrite to replace it.")
+        experiment = open_experiment(files, Workspace(settings, runs, observer.task))
+        Supervision(experiment.train, experiment.settings)  # Bad settings are refused before any is stored.
+        row_values(experiment.constant(), metric)
+        observer.read(experiment)
+        _set_up(runs, asdict(files) | {"data": experiment.digest, "test": None}, settings, overwrite)
 
-    report = CompareReport(
-        target=experiment.train.target.reading.name,
-        methods=[_method_runs(experiment, name, numbers, runs, observer) for name in methods],
-        constant=experiment.constant(),
-        scored_rows=experiment.scored_rows,
-        metric=metric,
-        seen_groups=experiment.seen_groups,
-        notes=experiment.notes,
-    )
-    rows = ranked_rows(report)
-    record = {
-        "verdict": verdict(report),
-        "metric": metric,
-        "methods": [asdict(row) for row in rows],
+        report = CompareReport(
+            target=experiment.train.target.reading.name,
+            methods=[_method_runs(experiment, name, numbers, runs, observer) for name in methods],
+            constant=experiment.constant(),
+            scored_rows=experiment.scored_rows,
+            metric=metric,
+            seen_groups=experiment.seen_groups,
+            notes=experiment.notes,
+        )
+        compared = Compared(report, ranked_rows(report))
+        with replacing_together(out, _RESULTS) as staging:
+            write_json(staging / _RECORD_FILE, _record(compared, experiment, settings, numbers))
+            write_compare_report(report, staging / REPORT_FILE)
+    return compared
+
+
+def _record(compared: Compared, experiment: Experiment, settings: Settings, seeds: range) -> dict[str, Any]:
+    return {
+        "verdict": verdict(compared.report),
+        "metric": compared.report.metric,
+        "methods": [asdict(row) for row in compared.rows],
         "scored": experiment.scored_rows,
         "notes": experiment.notes,
         "sha256": experiment.digest,
-        "seeds": list(numbers),
+        "seeds": list(seeds),
         "options": {name: getattr(settings, name) for name in settings.changed(Settings)},
         "versions": versions(),
     }
-    write_json(out / "compare.json", record)
-    write_compare_report(report, out / REPORT_FILE)
-    return Compared(report, rows)
 
 
-def _claim(runs: Path, source: dict[str, Any], settings: Settings, overwrite: bool) -> None:
+def _set_up(runs: Path, source: dict[str, Any], settings: Settings, overwrite: bool) -> None:
     """Earlier runs count only if they had the same source of data and the same settings."""
     path, source = runs / "setup.json", msgspec.json.decode(msgspec.json.encode(source))
     if overwrite:
-        for earlier in (*runs.glob("*.run"), *runs.glob("*.checkpoint")):
-            earlier.unlink()
+        results = (runs.parent / name for name in reversed(_RESULTS))
+        for earlier in (*results, *runs.glob("*.run"), *runs.glob("*.checkpoint")):
+            earlier.unlink(missing_ok=True)
     elif path.exists():
         before = msgspec.json.decode(path.read_bytes())
         before = before if "version" in before else comparison_from_format_1(before, settings)
@@ -108,7 +125,6 @@ def _claim(runs: Path, source: dict[str, Any], settings: Settings, overwrite: bo
                 f"{runs.parent} holds a comparison that cannot be resumed: {', '.join(changed)} "
                 "changed. Give another --out, or --overwrite to start afresh."
             )
-    runs.mkdir(parents=True, exist_ok=True)
     write_json(path, {"version": 2, "source": source, "settings": settings.to_json()})
 
 

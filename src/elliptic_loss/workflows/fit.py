@@ -1,7 +1,8 @@
 """`elliptic fit`: from data to a model, its scores and a report."""
 
 import io
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,23 +14,35 @@ from PIL import Image
 from elliptic_loss.cells.names import as_names
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import Workspace
-from elliptic_loss.files import write_json
+from elliptic_loss.files import replacing_together, write_json
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.methods.elliptic import Elliptic
 from elliptic_loss.model.checkpoint import Monitor
 from elliptic_loss.model.file import save_model
+from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.fitting import Fit, train
 from elliptic_loss.model.supervision import Supervision
-from elliptic_loss.networks.devices import choose_device, process_group, rank_and_world
+from elliptic_loss.networks.devices import choose_device, on_first_rank, process_group, rank_and_world
 from elliptic_loss.report.contents import FitReport, Thumbnail
 from elliptic_loss.report.pages import write_fit_report
 from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.settings import Settings
 from elliptic_loss.workflows.experiment import Experiment, Observer, Unobserved, evaluate
 from elliptic_loss.workflows.opening import DataFiles, open_experiment
-from elliptic_loss.workflows.outputs import MODEL_FILE, REPORT_FILE, check_folder, noting_warnings, versions
+from elliptic_loss.workflows.outputs import (
+    MODEL_FILE,
+    REPORT_FILE,
+    check_replaceable,
+    claimed,
+    noting_warnings,
+    subfolder,
+    versions,
+)
 
 _METRICS_FILE = "metrics.json"
+_REPORTS = (_METRICS_FILE, REPORT_FILE)
+_UNFINISHED = "unfinished"
+_PENDING = "report.pending"  # marks a model that still lacks its reports
 _THUMBNAILS, _THUMBNAIL_SIDE = 12, 96
 
 
@@ -43,44 +56,61 @@ def fit(
     checkpoint_seconds: float = Monitor.seconds,
 ) -> FitReport | None:
     """Train the model that `settings` describe, and ERM beside it. Under torchrun, only rank 0 returns."""
-    unfinished = out / "unfinished"
-    checkpoints = sorted(unfinished.glob("*.checkpoint"))
-    # An interrupted run was started with leave to replace whatever the folder holds.
-    check_folder(out, [MODEL_FILE, _METRICS_FILE, REPORT_FILE], overwrite or (resume and bool(checkpoints)))
-    if checkpoints and not (resume or overwrite):
-        raise InputError(f"{out} holds an unfinished run. Continue it with --resume, or --overwrite it.")
-    with process_group(choose_device(settings.device)):
-        leads = rank_and_world()[0] == 0
-        observer, resumed = observer if leads else Unobserved(), checkpoints if resume else []
-        experiment = open_experiment(files, Workspace(settings, unfinished, observer.task), *resumed[:1])
-        names = _methods(experiment)
-        if others := [path.stem for path in resumed if path.stem not in names]:
-            raise InputError(
-                f"{out} holds an unfinished run of {others[0]}. Give that --method, or --overwrite."
-            )
-        observer.read(experiment)
-        out.mkdir(parents=True, exist_ok=True)
-        for stale in () if resume else checkpoints:
-            stale.unlink(missing_ok=True)
-        fits = []
-        experiment.data.inputs()  # The encoding has a progress bar of its own.
-        for name in names:
-            monitor = Monitor(observer.task(name), unfinished / f"{name}.checkpoint", checkpoint_seconds)
-            with noting_warnings(experiment.notes):
-                fits.append(train(experiment.data, replace(experiment.settings, method=name), monitor))
-    if not leads:
-        return None
-    try:
+    unfinished = out / _UNFINISHED
+    with ExitStack() as held:
+        with process_group(choose_device(settings.device)):
+            on_first_rank(lambda: held.enter_context(_claimed_for_fit(out, overwrite, resume)))
+            leads, checkpoints = rank_and_world()[0] == 0, sorted(unfinished.glob("*.checkpoint"))
+            observer, resumed = observer if leads else Unobserved(), checkpoints if resume else []
+            experiment = open_experiment(files, Workspace(settings, unfinished, observer.task), *resumed[:1])
+            names = _methods(experiment)
+            if others := [path.stem for path in resumed if path.stem not in names]:
+                raise InputError(
+                    f"{out} holds an unfinished run of {others[0]}. Give that --method, or --overwrite."
+                )
+            observer.read(experiment)
+            for stale in () if resume else checkpoints:
+                stale.unlink(missing_ok=True)
+            fits = []
+            experiment.data.inputs()  # The encoding has a progress bar of its own.
+            for name in names:
+                monitor = Monitor(observer.task(name), unfinished / f"{name}.checkpoint", checkpoint_seconds)
+                with noting_warnings(experiment.notes):
+                    fits.append(train(experiment.data, replace(experiment.settings, method=name), monitor))
+                if leads and name == settings.method:
+                    _install_model(fits[0].model, out)
+        if not leads:
+            return None
         report = fit_report(experiment, *fits)
-        write_json(out / _METRICS_FILE, _record(files, settings, experiment, fits[0], report))
-        write_fit_report(report, out / REPORT_FILE)
-    finally:
-        save_model(fits[0].model, out / MODEL_FILE)
-    for used in (*unfinished.glob("*.checkpoint"), *unfinished.glob("*.features")):
-        used.unlink()
-    with suppress(OSError):
-        unfinished.rmdir()
+        with replacing_together(out, _REPORTS) as staging:
+            write_json(staging / _METRICS_FILE, _record(files, settings, experiment, fits[0], report))
+            write_fit_report(report, staging / REPORT_FILE)
+        for used in (*unfinished.glob("*.checkpoint"), *unfinished.glob("*.features"), unfinished / _PENDING):
+            used.unlink()
     return report
+
+
+@contextmanager
+def _claimed_for_fit(out: Path, overwrite: bool, resume: bool) -> Iterator[None]:
+    with claimed(out), subfolder(out / _UNFINISHED) as unfinished:
+        interrupted = (unfinished / _PENDING).exists() or any(unfinished.glob("*.checkpoint"))
+        if interrupted and not (resume or overwrite):
+            raise InputError(f"{out} holds an unfinished run. Continue it with --resume, or --overwrite it.")
+        # An interrupted run was started with leave to replace whatever the folder holds.
+        check_replaceable(out, [MODEL_FILE, *_REPORTS], overwrite or interrupted)
+        yield
+
+
+def _install_model(model: FittedModel, out: Path) -> None:
+    """Save the model before anything else can fail, and never beside the reports of another."""
+    (out / _UNFINISHED / _PENDING).touch()
+    save_model(model, saved := out / _UNFINISHED / MODEL_FILE)
+    try:
+        for name in reversed(_REPORTS):
+            (out / name).unlink(missing_ok=True)
+        saved.replace(out / MODEL_FILE)
+    except OSError as error:
+        raise InputError(f"The old results cannot be replaced ({error}). The model is {saved}.") from error
 
 
 def _methods(experiment: Experiment) -> list[str]:

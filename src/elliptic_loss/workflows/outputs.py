@@ -4,24 +4,71 @@ import os
 import platform
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from itertools import takewhile
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from elliptic_loss.errors import InputError, TrainingWarning
+from elliptic_loss.files import remove_scratch
 
 MODEL_FILE = "model.elliptic"
 REPORT_FILE = "report.html"
+_LOCK_FILE = ".elliptic.lock"
+_WORK_FILES = ("*.checkpoint", "*.features", "*.run", "*.json", MODEL_FILE)
 
 
-def check_folder(out: Path, protected: Sequence[str], overwrite: bool) -> None:
-    """Refuse a folder that cannot be written, or that holds results, before any work is spent."""
-    existing = next(path for path in (out.absolute(), *out.absolute().parents) if path.exists())
-    if not existing.is_dir():
+@contextmanager
+def claimed(out: Path) -> Iterator[None]:
+    """Keep other runs out of the folder. If it had to be made and stays empty, it is removed again.
+
+    The lock is the operating system's, so it ends with the process, however that ends.
+    """
+    lineage = [out.absolute(), *out.absolute().parents]
+    absent = list(takewhile(lambda path: not path.exists(), lineage))
+    if not (existing := lineage[len(absent)]).is_dir():
         raise InputError(f"--out must be a folder, but {existing} is a file.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"--out cannot be written: {existing} is read-only.")
-    for path in (out / name for name in protected):
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(out / _LOCK_FILE).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is writing to {out}. Wait for it, or give another --out.") from None
+    try:
+        with held:
+            try:
+                remove_scratch(out)
+                yield
+            finally:
+                # Removed while held, as afterwards it may be another run's. On Windows filelock removes it.
+                with suppress(OSError):
+                    (out / _LOCK_FILE).unlink()
+    finally:
+        for folder in absent:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+@contextmanager
+def subfolder(folder: Path) -> Iterator[Path]:
+    """Make a folder for work in progress within a claimed one, and remove it if it ends up empty."""
+    folder.mkdir(exist_ok=True)
+    try:
+        remove_scratch(folder, *_WORK_FILES)
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def check_replaceable(out: Path, names: Sequence[str], overwrite: bool) -> None:
+    """Refuse a folder that holds results, before any work is spent."""
+    for path in (out / name for name in names):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, where a file is to be written. Give another --out.")
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists. Give another --out, or --overwrite to replace it.")
 
