@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -47,13 +48,21 @@ def embed_images(pictures: Pictures, backbone: Backbone, body: nn.Module, worksp
     key = hashlib.sha256(identity + bytes([workspace.training])).hexdigest()[:16]
     if key not in workspace.memory:
         path = None if workspace.cache is None else workspace.cache / f"{key}.features"
-        if path is not None and path.exists():
+        if path is not None and _is_cached(path, workspace):
             workspace.memory[key] = read_archive(path, "checkpoint").tensors["features"].numpy()
         else:
             workspace.memory[key] = features = _run(pictures, backbone, body, workspace)
             if path is not None and rank_and_world()[0] == 0:
                 write_archive(path, "checkpoint", {}, {"features": torch.from_numpy(features)})
     return workspace.memory[key]
+
+
+def _is_cached(path: Path, workspace: Workspace) -> bool:
+    """Ranks compute training features together, so a file counts only if every machine has it."""
+    if not workspace.training or rank_and_world()[1] == 1:
+        return path.exists()
+    lacks = torch.tensor([int(not path.exists())], device=choose_device(workspace.settings.device))
+    return not summed_over_ranks(lacks).item()
 
 
 @torch.no_grad()

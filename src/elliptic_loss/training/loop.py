@@ -33,7 +33,7 @@ class Trainer:
     def _adopt(self, network: Members, average: Members, state: State) -> None:
         self.network, self.average = network.to(self.job.device).train(), average.to(self.job.device)
         self.state = {name: values.to(self.job.device) for name, values in state.items()}
-        self._forward = DistributedDataParallel(self.network) if self._world > 1 else self.network
+        self._forward = _shared_over_ranks(self.network, self.job) if self._world > 1 else self.network
         self._optimizer = _optimizer(self.network, self.job)
         self._epoch_rows = int((state["draw"] > 0).sum(1).max())
         self._order: tuple[int, Tensor] | None = None
@@ -131,6 +131,19 @@ def member_outputs(job: Job, network: Members, rows: Tensor) -> Tensor:
             batch = slice(start, start + size)
             outputs[:, batch] = network(job.inputs.take(rows[:, batch], job.device))
     return summed_over_ranks(outputs).cpu()
+
+
+def _shared_over_ranks(network: Members, job: Job) -> DistributedDataParallel:
+    """DDP waits for every gradient, unless told to search each step for parameters that get none.
+
+    A wide table's empty embeddings get none, and nor do the spare layers of some backbones.
+    """
+    x = job.inputs.take(torch.zeros(len(network), 1, dtype=torch.long), job.device)
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    # In eval mode the trial draws no random number and moves no statistic.
+    gradients = torch.autograd.grad(network.eval()(x).sum(), parameters, allow_unused=True)
+    has_unused = any(gradient is None for gradient in gradients)
+    return DistributedDataParallel(network.train(), find_unused_parameters=has_unused)
 
 
 def _optimizer(network: Members, job: Job) -> torch.optim.Optimizer:
