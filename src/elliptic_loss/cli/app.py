@@ -18,6 +18,7 @@ from elliptic_loss.cli.flags import (
     Seed,
     given,
 )
+from elliptic_loss.cli.streams import prepare_streams
 from elliptic_loss.errors import InputError, MissingExtraError, TrainingError, shell_terms
 
 app = Typer(
@@ -163,6 +164,7 @@ def bench(
 
 
 def main() -> None:
+    prepare_streams()
     try:
         with shell_terms():
             app(prog_name="elliptic")
