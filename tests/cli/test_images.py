@@ -29,15 +29,23 @@ def error(tmp_path, method="elliptic"):
 
 
 def test_class_folders(elliptic, folders, tmp_path):
-    assert "set aside for scores" in elliptic("fit", folders, "--epochs", 8, "--out", "out")
+    printed = elliptic("fit", folders, "--epochs", 8, "--out", "out")
+    assert "set aside for scores" in printed
     assert error(tmp_path) < 0.1
-    assert "data:image/png" in (tmp_path / "out/report.html").read_text()
+    report = (tmp_path / "out/report.html").read_text()
+    assert "data:image/png" not in report
+    assert all("riskiest_images.html" in text for text in (printed, report))
+    assert (tmp_path / "out/riskiest_images.html").read_text().count("data:image/png") == 12
     shutil.move(folders / "bright", "new")
     shutil.rmtree(folders)
     elliptic("predict", "out", "new", "--out", "p.csv")
     written = pd.read_csv("p.csv")
     assert sorted(written["image"]) == sorted(path.name for path in (tmp_path / "new").iterdir())
     assert (written["prediction"] == "bright").mean() > 0.9
+
+    pd.DataFrame({"x": np.linspace(0, 1, 30), "y": [0, 1] * 15}).to_csv("t.csv", index=False)
+    elliptic("fit", "t.csv", "--target", "y", "--method", "erm", "--epochs", 1, "--out", "out", "--overwrite")
+    assert not (tmp_path / "out/riskiest_images.html").exists()
 
 
 def test_a_broken_image_is_named_before_training(elliptic, folders, tmp_path):
@@ -86,4 +94,5 @@ def test_a_pretrained_model_predicts_without_a_download(elliptic, tmp_path, monk
         "metrics.json",
         "model.elliptic",
         "report.html",
+        "riskiest_images.html",
     ]

@@ -83,7 +83,7 @@ class Audit:
             "regions": [asdict(region) for region in report.regions],
             "suspects": len(self.suspects),
             "new": report.new and asdict(report.new),
-            "principle": report.principle and asdict(report.principle),
+            "principle": report.principle and _shareable(report.principle),
             "columns": dict(report.columns),
         }
 
@@ -111,6 +111,11 @@ class Audit:
             write_table(_with_lines(self.suspects), staging / "suspects.csv")
             if self.new_rows is not None:
                 write_table(_with_lines(self.new_rows), staging / "new_rows.csv")
+
+
+def _shareable(check: PrincipleCheck) -> dict[str, Any]:
+    fields = {name: value for name, value in asdict(check).items() if not name.startswith("largest_")}
+    return fields | {"ratio": check.ratio}
 
 
 def _with_lines(table: pd.DataFrame) -> pd.DataFrame:

@@ -56,6 +56,7 @@ def fit(
 ) -> None:
     """Train a model, score it beside ERM, and write model.elliptic, metrics.json and report.html."""
     from elliptic_loss.cli import display
+    from elliptic_loss.report.contents import THUMBNAILS_FILE
     from elliptic_loss.workflows.fit import fit
 
     settings = flags.settings(method=method, random_state=seed)
@@ -64,6 +65,8 @@ def fit(
     if report is not None:
         display.show_fit(report)
         display.say(f"Wrote model.elliptic, metrics.json and report.html in {out}")
+        if report.thumbnails:
+            display.say(f"The riskiest images are in {out / THUMBNAILS_FILE}, for your own review.")
 
 
 @app.command()

@@ -9,10 +9,12 @@ import numpy as np
 from elliptic_loss.metrics.scores import Outcome, Scores, score
 from elliptic_loss.training.trial import Trial
 
+THUMBNAILS_FILE = "riskiest_images.html"
+
 
 @dataclass(frozen=True)
 class Thumbnail:
-    """A small picture of a scored row, with its row number and its expected loss."""
+    """A small picture of a scored row, with its row number and its expected loss. No report shows it."""
 
     png: bytes
     row: int
@@ -111,6 +113,11 @@ class PrincipleCheck:
     largest_on_bridges: float
     share_above: float  # of the bridge points, those beyond the largest at the rows
     held: bool
+
+    @property
+    def ratio(self) -> float | None:
+        """Of the two largest losses. Reports show this, since the largest at the rows is one row's own."""
+        return self.largest_on_bridges / self.largest_at_rows if self.largest_at_rows else None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,4 +1,4 @@
-"""The three reports, each one HTML file that opens offline."""
+"""The three reports and the page of thumbnails, each one HTML file that opens offline."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from elliptic_loss.files import write_text
 from elliptic_loss.metrics.scores import Outcome, score
 from elliptic_loss.report import plots, wording
-from elliptic_loss.report.contents import AuditReport, CompareReport, FitReport
+from elliptic_loss.report.contents import THUMBNAILS_FILE, AuditReport, CompareReport, FitReport
 from elliptic_loss.report.drawing import data_url
 from elliptic_loss.report.ranking import ranked_rows
 from elliptic_loss.report.verdicts import Conclusion, conclude_audit, conclude_compare, conclude_fit
@@ -26,7 +26,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals["most"] = _MOST_LINES
+_TEMPLATES.globals.update(most=_MOST_LINES, thumbnails_file=THUMBNAILS_FILE)
 _TEMPLATES.filters.update(
     number=wording.number,
     percent=wording.percent,
@@ -48,6 +48,11 @@ def write_fit_report(report: FitReport, path: str | Path) -> None:
     models, pictures = list(report.scores.items()), _pictures(report)
     page = _page("fit", report, report.model, conclude_fit(report))
     write_text(path, page(models=models, pictures=pictures, sigma_plot=sigma_plot, riskiest=riskiest))
+
+
+def write_thumbnails(report: FitReport, path: str | Path) -> None:
+    """Write the riskiest images on a page of their own, so that the report can be shared without them."""
+    write_text(path, _TEMPLATES.get_template("thumbnails.html").render(report=report))
 
 
 def write_audit_report(report: AuditReport, path: str | Path) -> None:

@@ -52,7 +52,8 @@ def landscape(axes: Axes, features: np.ndarray, outcome: Outcome) -> None:
     flat = flat.clip(*np.quantile(flat, [0.01, 0.99], axis=0))
     dots = max(min(_LANDSCAPE_DOTS, most // (2 * ROWS_PER_DOT), len(np.unique(flat, axis=0))), 1)
     clusters = KMeans(dots, n_init=1, max_iter=20, random_state=0).fit(flat)
-    used, cluster, sizes = np.unique(clusters.labels_, return_inverse=True, return_counts=True)
+    used, cluster = _pooled(clusters.labels_, clusters.transform(flat))
+    sizes = np.bincount(cluster)
     centres, losses = clusters.cluster_centers_[used], np.bincount(cluster, outcome.losses[rows]) / sizes
 
     low, high = centres.min(axis=0) - 0.3, centres.max(axis=0) + 0.3
@@ -114,11 +115,23 @@ def average_against_worst(axes: Axes, rows: Sequence[RankedRow], average: Scale,
         _in_percent(axes)
 
 
+def _pooled(dot: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Hand the rows of each small dot to the nearest large one, given `distances` (rows, dots).
+
+    Return the large dots, and each row's position among them.
+    """
+    sizes = np.bincount(dot)
+    large = np.flatnonzero(sizes >= min(ROWS_PER_DOT, sizes.max()))
+    nearest = distances[:, large].argmin(axis=1)
+    return large, np.where(np.isin(dot, large), np.searchsorted(large, dot), nearest)
+
+
 def _dots(stated: np.ndarray, actual: np.ndarray, outcome: Outcome) -> tuple[np.ndarray, CellMeans]:
     """Means over up to ten equal shares of the rows, in the order of `stated`. Ties stay together."""
     shares = int(np.clip(len(stated) // (2 * ROWS_PER_DOT), 1, 10))
     edges = np.quantile(stated, np.arange(1, shares) / shares)
-    _, share = np.unique(np.searchsorted(edges, stated), return_inverse=True)
+    share = np.searchsorted(edges, stated)
+    _, share = _pooled(share, np.abs(share[:, None] - np.arange(shares)))
     means = CellMeans.of(actual.astype(float), share, outcome.unit_index)
     return np.bincount(share, stated) / means.rows, means
 

@@ -70,9 +70,10 @@ def conclude_audit(report: AuditReport) -> Conclusion:
             f"({percent(new.outside / new.rows)})."
         )
     if check := report.principle:
+        times = "" if check.ratio is None else f" ({number(check.ratio)} times as large)"
         sentences.append(
-            f"Between the rows its largest {check.loss} was {number(check.largest_on_bridges)}, "
-            f"{'within' if check.held else 'above'} the {number(check.largest_at_rows)} at the rows."
+            f"Between the rows its largest {check.loss} was {'within' if check.held else 'above'} "
+            f"the largest at the rows{times}."
         )
     return Conclusion(tone, sentences)
 

@@ -23,8 +23,8 @@ from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.fitting import Fit, train
 from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.networks.devices import choose_device, on_first_rank, process_group, rank_and_world
-from elliptic_loss.report.contents import FitReport, Thumbnail
-from elliptic_loss.report.pages import write_fit_report
+from elliptic_loss.report.contents import THUMBNAILS_FILE, FitReport, Thumbnail
+from elliptic_loss.report.pages import write_fit_report, write_thumbnails
 from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.settings import Settings
 from elliptic_loss.workflows.experiment import Experiment, Observer, Unobserved, evaluate
@@ -40,7 +40,7 @@ from elliptic_loss.workflows.outputs import (
 )
 
 _METRICS_FILE = "metrics.json"
-_REPORTS = (_METRICS_FILE, REPORT_FILE)
+_REPORTS = (THUMBNAILS_FILE, _METRICS_FILE, REPORT_FILE)
 _UNFINISHED = "unfinished"
 _PENDING = "report.pending"  # marks a model that still lacks its reports
 _THUMBNAILS, _THUMBNAIL_SIDE = 12, 96
@@ -85,6 +85,8 @@ def fit(
         with replacing_together(out, _REPORTS) as staging:
             write_json(staging / _METRICS_FILE, _record(files, settings, experiment, fits[0], report))
             write_fit_report(report, staging / REPORT_FILE)
+            if report.thumbnails:
+                write_thumbnails(report, staging / THUMBNAILS_FILE)
         for used in (*unfinished.glob("*.checkpoint"), *unfinished.glob("*.features"), unfinished / _PENDING):
             used.unlink()
     return report
@@ -132,7 +134,7 @@ def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> Fi
     scored, prediction = experiment.scored, evaluate(fit, experiment, forecast=True)
     numbers = np.arange(1, len(scored) + 1) if experiment.row_numbers is None else experiment.row_numbers
     expected, thumbnails = np.asarray(prediction.expected_loss), []
-    for row in np.argsort(-expected)[:_THUMBNAILS] if experiment.data.pictures else ():
+    for row in np.argsort(-expected, kind="stable")[:_THUMBNAILS] if experiment.data.pictures else ():
         pixels = Pictures(scored.frame["image"]).read([row], _THUMBNAIL_SIDE)[0]
         Image.fromarray(pixels).save(png := io.BytesIO(), "PNG")
         thumbnails.append(Thumbnail(png.getvalue(), int(numbers[row]), float(expected[row])))
