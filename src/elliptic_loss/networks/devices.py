@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from threading import RLock
+from threading import Lock, RLock
 
 import numpy as np
 import torch
@@ -39,7 +39,46 @@ def mixed_precision(device: torch.device) -> torch.autocast:
         native = torch.cpu.get_capabilities().get("avx512_bf16", False)
     else:
         native = torch.cpu._is_avx512_bf16_supported()  # noqa: SLF001 - older torch has no public way
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    # Only the outermost autocast clears the cache, so within a caller's it would serve stale weights.
+    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
+
+
+class _Float32:
+    """The default dtype is shared by all threads, so the last to leave puts the caller's back."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._callers = Lock(), 0, torch.float32
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._inside == 0:
+                self._callers = torch.get_default_dtype()
+                torch.set_default_dtype(torch.float32)
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._inside == 0:
+                torch.set_default_dtype(self._callers)
+
+
+_FLOAT32 = _Float32()
+
+
+@contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Run a block, or a decorated function, in torch's own default state, and restore the caller's after.
+
+    That is float32 on the CPU, with gradients, and without autocast or inference mode.
+    """
+    with _FLOAT32, torch.inference_mode(False), torch.enable_grad(), ExitStack() as changed:
+        for kind in ("cpu", "cuda"):
+            if torch.is_autocast_enabled(kind):
+                changed.enter_context(torch.autocast(kind, enabled=False))
+        if torch.get_default_device().type != "cpu":  # a device context slows every call
+            changed.enter_context(torch.device("cpu"))
+        yield
 
 
 @contextmanager
