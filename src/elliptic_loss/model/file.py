@@ -19,6 +19,7 @@ from elliptic_loss.forecast.loss import LossForecast
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.migrations import model_from_format_1
+from elliptic_loss.networks.devices import torch_defaults
 from elliptic_loss.networks.linear import LinearConfig
 from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.settings import Settings
@@ -44,6 +45,7 @@ class ModelDescription(Record):
     novelty: Novelty = msgspec.field(default_factory=lambda: Novelty(()))
 
 
+@torch_defaults()
 def save_model(model: FittedModel, path: str | Path) -> None:
     labels = None if model.labels is None else model.labels.tolist()
     if model.labels is not None and model.labels.dtype.kind not in "biufUO":
@@ -57,6 +59,7 @@ def save_model(model: FittedModel, path: str | Path) -> None:
     write_archive(path, "model", ModelDescription(**fields), tensors)
 
 
+@torch_defaults()
 def load_model(path: str | Path) -> FittedModel:
     """Read a model file of any format so far, and refuse one whose parts do not fit together."""
     description, tensors, version = read_archive(path, "model")

@@ -15,6 +15,7 @@ from elliptic_loss.features.profile import Profile
 from elliptic_loss.features.scaling import VectorScaling
 from elliptic_loss.forecast.crossfit import with_forecast
 from elliptic_loss.forecast.loss import LossForecast
+from elliptic_loss.networks.devices import torch_defaults
 from elliptic_loss.networks.members import Members
 from elliptic_loss.settings import Settings
 from elliptic_loss.training.readout import Readout
@@ -73,6 +74,7 @@ class FittedModel:
         """Answer the rows of a raw frame. Without the `forecast`, it gives no expected loss or distance."""
         return self.predict_typed(self.read(frame), forecast)
 
+    @torch_defaults()
     def predict_typed(
         self, typed: pd.DataFrame, forecast: bool = True, workspace: Workspace | None = None
     ) -> Prediction:

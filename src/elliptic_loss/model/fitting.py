@@ -21,7 +21,7 @@ from elliptic_loss.model.fitted import FittedModel, ensemble_outputs
 from elliptic_loss.model.plan import Run, plan_run
 from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
-from elliptic_loss.networks.devices import choose_device
+from elliptic_loss.networks.devices import choose_device, torch_defaults
 from elliptic_loss.networks.image import first_body
 from elliptic_loss.networks.linear import Linear
 from elliptic_loss.networks.members import Members
@@ -48,12 +48,14 @@ class Fit:
         return self.errors.cross_fit([np.flatnonzero(self.fold % 2 == half) for half in (0, 1)], seed=0)
 
 
+@torch_defaults()
 def fit_model(dataset: Dataset, settings: Settings, monitor: Monitor = _UNWATCHED) -> FittedModel:
     """Train a model on a dataset, or finish the run that the monitor's checkpoint holds."""
     Supervision(dataset, settings).require_applicable()  # before the inputs, which may take hours to encode
     return train(TrainingData(dataset, Workspace(settings)), settings, monitor).model
 
 
+@torch_defaults()
 def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED) -> Fit:
     """As `fit_model`, on data that other fits may share."""
     workspace = replace(data.workspace, settings=settings)
