@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+LOCK_FILE = ".elliptic.lock"  # in a folder that a run is writing to
 _STAGING = "staging"
 
 

@@ -12,11 +12,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from elliptic_loss.errors import InputError, TrainingWarning
-from elliptic_loss.files import remove_scratch
+from elliptic_loss.files import LOCK_FILE, remove_scratch
 
 MODEL_FILE = "model.elliptic"
 REPORT_FILE = "report.html"
-_LOCK_FILE = ".elliptic.lock"
 _WORK_FILES = ("*.checkpoint", "*.features", "*.run", "*.json", MODEL_FILE)
 
 
@@ -34,7 +33,7 @@ def claimed(out: Path) -> Iterator[None]:
         raise InputError(f"--out cannot be written: {existing} is read-only.")
     out.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(out / _LOCK_FILE).acquire(blocking=False)
+        held = FileLock(out / LOCK_FILE).acquire(blocking=False)
     except Timeout:
         raise InputError(f"Another run is writing to {out}. Wait for it, or give another --out.") from None
     try:
@@ -45,7 +44,7 @@ def claimed(out: Path) -> Iterator[None]:
             finally:
                 # Removed while held, as afterwards it may be another run's. On Windows filelock removes it.
                 with suppress(OSError):
-                    (out / _LOCK_FILE).unlink()
+                    (out / LOCK_FILE).unlink()
     finally:
         for folder in absent:
             with suppress(OSError):
