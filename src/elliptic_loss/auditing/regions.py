@@ -57,7 +57,8 @@ def find_regions(typed: pd.DataFrame, outcome: Outcome, seed: int) -> tuple[list
         inside = np.all(conditions, axis=0)
         means = CellMeans.of(outcome.losses[check], inside[check].astype(int), None)
         bounds = means.positive_bounds if outcome.classes is None else means.share_bounds
-        low, high = bounds(TAIL / len(boxes))
+        # Room for a heavy tail would let one outlier elsewhere hide a region that the pruning has borne out.
+        low, high = (means.chi_squared_bounds if outcome.classes is None else bounds)(TAIL / len(boxes))
         if low[1] > high[0]:
             values = np.array([means.mean[1], *(bound[1] for bound in bounds()), means.mean[0]])
             region = Region(

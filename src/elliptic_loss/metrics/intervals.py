@@ -4,7 +4,7 @@ They are in closed form: no random numbers, and a few passes over the rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from elliptic_loss.errors import InputError
 from elliptic_loss.metrics.definitions import METRICS, row_values
 from elliptic_loss.metrics.means import TAIL, CellMeans
 from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.metrics.tails import unseen_errors
 
 Verdict = Literal["better", "worse", "no clear difference"]
 
@@ -70,16 +71,11 @@ def paired_difference(a: Sequence[Outcome], b: Sequence[Outcome], metric: str) -
     """
     first, second = _Runs(a, metric), _Runs(b, metric)
     _check_same_rows([a[0], b[0]])
-    gaps = CellMeans.of(first.values - second.values, first.cell, first.unit)
-    # Two pseudo-counts of disagreement keep a handful of rows from settling a comparison of shares.
-    margin = gaps.student() * np.sqrt(gaps.variance + first.is_share * 2 / gaps.rows**2)
-    if first.is_root:  # √p − √q = (p − q) / (√p + √q)
-        margin /= np.maximum(first.score + second.score, np.finfo(float).tiny)
-    margin[gaps.rows == 1] = np.inf
+    below, above = _paired_margins(first, second)
 
     estimate = first.estimate - second.estimate
-    low = estimate - _with_seeds(_upper_margin(second, first, margin), first, second)
-    high = estimate + _with_seeds(_upper_margin(first, second, margin), first, second)
+    low = estimate - _with_seeds(_upper_margin(second, first, below), first, second)
+    high = estimate + _with_seeds(_upper_margin(first, second, above), first, second)
     if first.is_share:
         low, high = max(low, -1.0), min(high, 1.0)
     # Two runs of one model differ by rounding, which can be consistent and still mean nothing.
@@ -98,13 +94,17 @@ class _Runs:
         by_seed = [row_values(outcome, metric) for outcome in outcomes]
         self.is_root = rows.classes is None
         self.is_share = not self.is_root and METRICS[metric].is_share
+        self.is_log_loss = metric == "log-loss"
         self.cell = rows.cells.of_row if METRICS[metric].by_cell else np.zeros(len(rows), np.intp)
         self.unit = rows.unit_index
         self.values = sum(by_seed[1:], by_seed[0]) / len(by_seed)
 
         means = CellMeans.of(self.values, self.cell, self.unit)
+        if self.is_log_loss:
+            means = replace(means, unseen_above=np.maximum(means.unseen_above, unseen_errors(self.values)))
         bounds = means.share_bounds if self.is_share else means.positive_bounds
         self.score = self._scaled(means.mean)
+        self.score_with_tail = self._scaled(means.mean + means.unseen_above)
         self.low, self.high = map(self._scaled, bounds())
         # The worst of many cells looks worse than it is, so its lower bound must hold for all at once.
         self.joint_low = self._scaled(bounds(TAIL / len(means.rows))[0])
@@ -113,6 +113,31 @@ class _Runs:
 
     def _scaled(self, mean: np.ndarray) -> np.ndarray:
         return np.sqrt(mean) if self.is_root else mean.clip(0, 1 if self.is_share else None)
+
+
+def _paired_margins(a: _Runs, b: _Runs) -> tuple[np.ndarray, np.ndarray]:
+    """How far below and above its estimate a's score minus b's may lie, in each cell."""
+    gaps = CellMeans.of(a.values - b.values, a.cell, a.unit)
+    # Two pseudo-counts of disagreement keep a handful of rows from settling a comparison of shares.
+    margin = gaps.student() * np.sqrt(gaps.variance + a.is_share * 2 / gaps.rows**2)
+    margin[gaps.rows == 1] = np.inf
+    if a.is_share:
+        return margin, margin
+    # Tails of equal weight cancel, and leave Student's t on the safe side. Only the longer one needs room.
+    leans = [gaps.unseen_above - gaps.unseen_below]
+    if a.is_log_loss:
+        # A few errors carry this difference even where its tail looks light, so one more may be missing.
+        own, other = unseen_errors(a.values, b.values)
+        residual = a.values - b.values - gaps.mean
+        leans += [np.array([own - other]), (residual.max() + residual.min()) / gaps.rows]
+    below, above = margin - np.min(leans, axis=0).clip(max=0), margin + np.max(leans, axis=0).clip(0)
+    if not a.is_root:
+        return below, above
+    # √p − √q = (p − q) / (√p + √q). A tail that both share adds to that divisor, which pulls towards zero.
+    both = np.maximum(a.score + b.score, np.finfo(float).tiny)
+    pull = 1 - both / np.maximum(a.score_with_tail + b.score_with_tail, both)
+    below, above, gap = below / both, above / both, a.score - b.score
+    return below + pull * (gap - below).clip(0), above + pull * (-gap - above).clip(0)
 
 
 def _upper_margin(a: _Runs, b: _Runs, paired_margin: np.ndarray) -> float:

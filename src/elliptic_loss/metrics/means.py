@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from elliptic_loss.metrics.tails import largest, unseen_draws
+
 TAIL = 0.025  # each side of a 95% interval
 
 
@@ -16,6 +18,8 @@ class CellMeans:
     variance: np.ndarray  # of the mean
     rows: np.ndarray
     draws: np.ndarray  # independent ones: units, or else rows
+    unseen_below: np.ndarray  # how far a heavy tail that the rows have not met may move the mean
+    unseen_above: np.ndarray
 
     @classmethod
     def of(cls, values: np.ndarray, cell: np.ndarray, unit: np.ndarray | None) -> "CellMeans":
@@ -23,13 +27,18 @@ class CellMeans:
         mean = np.bincount(cell, values) / rows
         residual = values - mean[cell]
         squares, draws = np.bincount(cell, residual**2), rows
+        fall, rise = (largest(side, cell, len(rows)) for side in (-residual, residual))
         if unit is not None:
             pairs, pair = np.unique(unit * len(rows) + cell, return_inverse=True)
-            units = np.bincount(pairs % len(rows))
-            by_unit = np.bincount(pairs % len(rows), np.bincount(pair, residual) ** 2)
+            home, totals = pairs % len(rows), np.bincount(pair, residual)
+            units, by_unit = np.bincount(home), np.bincount(home, totals**2)
             # A cell within one unit (a hospital that is also a group) can speak for that unit only.
             squares, draws = np.where(units > 1, by_unit, squares), np.where(units > 1, units, rows)
-        return cls(mean, squares / rows**2 * draws / np.maximum(draws - 1, 1), rows, draws)
+            fall = np.where(units > 1, largest(-totals, home, len(rows)), fall)
+            rise = np.where(units > 1, largest(totals, home, len(rows)), rise)
+        variance = squares / rows**2 * draws / np.maximum(draws - 1, 1)
+        share = unseen_draws(values, cell, rows, draws) / rows
+        return cls(mean, variance, rows, draws, share * fall, share * rise)
 
     def student(self, tail: float = TAIL) -> np.ndarray:
         return stats.t.isf(tail, np.maximum(self.draws - 1, 1))
@@ -45,6 +54,16 @@ class CellMeans:
         return low.clip(0, share), high.clip(share, 1)
 
     def positive_bounds(self, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
+        """The χ² interval, with room for a heavy tail."""
+        low, high = self.chi_squared_bounds(tail)
+        # Where a few rows carry the mean, they may as well be too many. The lower end then moves to the
+        # quantile of a gamma distribution with this mean and variance, which is mean² / high.
+        tiny = np.finfo(float).tiny
+        carried = np.minimum(self.unseen_above, self.mean) / np.maximum(self.mean, tiny)
+        gamma_low = np.minimum(self.mean * (self.mean / np.maximum(high, tiny)), low)
+        return low + carried * (gamma_low - low), high + self.unseen_above
+
+    def chi_squared_bounds(self, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
         """Satterthwaite's (1946) χ² interval: it leans upwards, as a mean of skewed losses needs."""
         freedom = self._ratio(2 * self.mean**2, otherwise=self.rows)
         freedom = np.clip(freedom * (stats.norm.isf(tail) / self.student(tail)) ** 2, 1, self.rows)
