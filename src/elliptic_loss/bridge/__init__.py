@@ -5,7 +5,8 @@ A model is trained on points of Brownian bridges between the rows of a batch. Ea
 1. `partners` draws the row at which each bridge ends.
 2. `paths` draws times s, and the bridges' points at those times.
 3. `targets` moves the labels along the same bridges.
-4. `losses` scores the model's output against those soft targets.
+4. `losses` scores the model's output against those soft targets. `hard_labels` adapts or refuses a user's
+   criterion that is written for class indices.
 5. `weights` leans the points towards high loss, if there is a drift.
 6. `objective` takes the weighted mean.
 

@@ -1,12 +1,14 @@
 """The criterion for a PyTorch loop."""
 
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from elliptic_loss.bridge.checks import check_values, per_row
-from elliptic_loss.bridge.losses import NAMED_LOSSES, Loss, PerRow, same_but_for_ones
+from elliptic_loss.bridge.hard_labels import for_soft_labels
+from elliptic_loss.bridge.losses import NAMED_LOSSES, PerRow, same_but_for_ones
 from elliptic_loss.bridge.objective import bridge_integral
 from elliptic_loss.bridge.targets import checked_target
 from elliptic_loss.bridge.transform import BrownianBridge
@@ -23,8 +25,8 @@ class EllipticLoss(nn.Module):
     plain loss on the rows as they are.
 
     Args:
-        loss: `"cross_entropy"`, `"bce"` (both on logits), `"mse"`, or a function of (output, float
-            targets) that returns one value per row.
+        loss: `"cross_entropy"`, `"bce"` (both on logits), `"mse"`, `nn.NLLLoss(reduction="none")`, or a
+            function of (output, float targets) that returns one value per row.
         bridge: The bridges to draw.
         drift: ξ, how strongly the weights w lean towards high loss. At 0 all weights are equal.
         weighting: `"kl"` for w = exp(ξ·KL(y_s ‖ f(X_s))), which costs nothing extra, or `"girsanov"`
@@ -44,7 +46,10 @@ class EllipticLoss(nn.Module):
         super().__init__()
         if not isinstance(bridge, BrownianBridge):
             raise InputError(f"bridge must be a BrownianBridge, but is {bridge!r}.")
-        self.loss = Loss(loss) if callable(loss) else NAMED_LOSSES[check_choice("loss", loss, NAMED_LOSSES)]
+        if callable(loss):
+            self.loss = for_soft_labels(loss, bridge.ignore_index)
+        else:
+            self.loss = NAMED_LOSSES[check_choice("loss", loss, NAMED_LOSSES)]
         # Registered, so that a loss module's own buffers follow .to(device).
         self.loss_module = loss if isinstance(loss, nn.Module) else None
         self.bridge = bridge
@@ -79,7 +84,7 @@ class EllipticLoss(nn.Module):
             tensor(3.)
         """
         bridge = self.bridge
-        kind, y = bridge.read_batch(x, y, self.loss.target)
+        kind, y = bridge.read_batch(x, y, self.loss.target, defer=True)
         weight = bridges = tilt = None
         if sample_weight is not None:
             weight = per_row("sample_weight", sample_weight, x).float()
@@ -97,8 +102,8 @@ class EllipticLoss(nn.Module):
                     "module that returns the logits."
                 )
             classes = bridge.num_classes or (output.shape[1] if output.ndim > 1 else 1)
-            # Without num_classes, only the output tells integer one-hot rows from a label per position.
-            one_hot = y.ndim == output.ndim == 2 and not y.is_floating_point()
+            # Only the output tells integer one-hot rows from a label per position.
+            one_hot = y.ndim == 2 and not y.is_floating_point() and math.prod(output.shape[1:]) == classes
             dense = bridge.dense(checked_target(y, kind, classes) if one_hot else y, classes)
             targets = dense if bridges is None else bridge.targets(dense, kind, bridges)
             # A user's loss would broadcast (B, 1) against (B,).

@@ -36,9 +36,16 @@ def cross_entropy(logits: Tensor, y: Tensor) -> Tensor:
     >>> cross_entropy(torch.zeros(1, 2), torch.tensor([[0.5, 0.5]]))
     tensor([0.6931])
     """
+    return _surprise(_shaped_like(y, logits).log_softmax(1), y)
+
+
+def negative_log_likelihood(log_p: Tensor, y: Tensor) -> Tensor:
+    return _surprise(_shaped_like(y, log_p), y)
+
+
+def _surprise(log_p: Tensor, y: Tensor) -> Tensor:
     # A masked class has logit −∞, and 0·∞ must count as 0.
-    log_p = _shaped_like(y, logits).log_softmax(1).clamp_min(-1e30)
-    return row_means(-(y * log_p).sum(1))
+    return row_means(-(y * log_p.clamp_min(-1e30)).sum(1))
 
 
 def binary_cross_entropy(logits: Tensor, y: Tensor) -> Tensor:

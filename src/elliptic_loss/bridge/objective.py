@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from elliptic_loss.bridge.hard_labels import refuse_if_written_for_indices
 from elliptic_loss.bridge.losses import Loss, row_means
 from elliptic_loss.bridge.paths import is_zero, scaled
 from elliptic_loss.bridge.weights import Tilt, girsanov_log_weights, normalised
@@ -35,7 +36,12 @@ def bridge_integral(
     output, y = forward(x)
     if needs_gradient and not y.requires_grad:
         y = y.detach().requires_grad_()
-    values = loss.per_row(output, y)
+    try:
+        values = loss.per_row(output, y)
+    except (RuntimeError, IndexError, ValueError) as error:
+        if partly_labelled:
+            refuse_if_written_for_indices(loss.per_row, output, y, error)
+        raise
     if values.ndim == 0 or len(values) != s.numel():
         raise InputError(
             f"The loss must give one value per row, but gave shape {tuple(values.shape)} for {s.numel()} "

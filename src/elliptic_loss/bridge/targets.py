@@ -11,8 +11,11 @@ from elliptic_loss.errors import InputError
 TARGETS = ("class", "multilabel", "value")
 
 
-def checked_target(y: Tensor, kind: str, num_classes: int | None) -> Tensor:
-    """Return class indices as int64 of shape (B, ...), and any other target as floats."""
+def checked_target(y: Tensor, kind: str, num_classes: int | None, positions: bool = False) -> Tensor:
+    """Return class indices as int64 of shape (B, ...), and any other target as floats.
+
+    Integers of shape (B, classes) are one-hot rows, or with `positions` a label for each position.
+    """
     floats = y.to(torch.promote_types(y.dtype, torch.float32)) if y.is_floating_point() else None
     if kind == "multilabel":
         check_values((y >= 0) & (y <= 1), "Multi-label targets must be from 0 to 1, with none ignored.")
@@ -27,14 +30,29 @@ def checked_target(y: Tensor, kind: str, num_classes: int | None) -> Tensor:
         return floats
     if y.ndim == 2 and y.shape[1] == 1:
         return y[:, 0].long()
-    if y.ndim == 2 and y.shape[1] == num_classes:
+    if y.ndim == 2 and y.shape[1] == num_classes and not positions:
         check_values(
-            (y >= 0).all(1) & (y.sum(1) == 1),
+            _is_one_hot(y),
             'Integer y is not one-hot, yet has one column per class. Pass target="multilabel", or a label '
             "per position as float one-hot of shape (B, classes, T).",
         )
         return y.float()
     return y.long()
+
+
+def labels_a_sequence(x: Tensor, y: Tensor, num_classes: int | None) -> bool:
+    """Tell whether integers of shape (B, classes) are labels for the positions of x, and no one-hot rows.
+
+    Only where x is a sequence of that very length are the values read, which waits for a GPU.
+    """
+    if y.ndim != 2 or y.shape[1] != num_classes or y.is_floating_point():
+        return False
+    may_be = x.ndim == 3 and num_classes in x.shape[1:] and not torch.compiler.is_compiling()
+    return may_be and not _is_one_hot(y).all()
+
+
+def _is_one_hot(y: Tensor) -> Tensor:
+    return (y >= 0).all(1) & (y.sum(1) == 1)
 
 
 def one_hot(y: Tensor, num_classes: int, ignore_index: int) -> Tensor:

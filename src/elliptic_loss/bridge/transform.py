@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from elliptic_loss.bridge.checks import per_row
 from elliptic_loss.bridge.partners import PAIRINGS, draw_partners
 from elliptic_loss.bridge.paths import bridge_points, draw_times
-from elliptic_loss.bridge.targets import TARGETS, bridge_targets, checked_target, one_hot
+from elliptic_loss.bridge.targets import TARGETS, bridge_targets, checked_target, labels_a_sequence, one_hot
 from elliptic_loss.errors import InputError, check_choice, check_count, check_number
 
 
@@ -106,8 +106,13 @@ class BrownianBridge(nn.Module):
         if kind == "value" and (self.num_classes or self.label_smoothing):
             raise InputError("num_classes and label_smoothing do not apply to value targets.")
 
-    def read_batch(self, x: Tensor, y: Tensor, kind: str | None = None) -> tuple[str, Tensor]:
-        """Return the kind of target, and y as class indices or floats."""
+    def read_batch(
+        self, x: Tensor, y: Tensor, kind: str | None = None, defer: bool = False
+    ) -> tuple[str, Tensor]:
+        """Return the kind of target, and y as class indices or floats.
+
+        With `defer`, integers that may be one-hot rows stay integers, for the model's output to settle.
+        """
         if not isinstance(x, Tensor) or not isinstance(y, Tensor):
             raise InputError(f"x and y must be tensors, but are {type(x).__name__} and {type(y).__name__}.")
         if x.ndim == 0 or y.ndim == 0 or len(x) != len(y) or len(x) == 0:
@@ -121,7 +126,10 @@ class BrownianBridge(nn.Module):
             )
         kind = kind or "value"
         self.check_kind(kind)
-        return kind, checked_target(y, kind, self.num_classes)
+        # These pairings need one class per row, and need it before the model is called.
+        by_class = self.pairing in ("target", "group")
+        positions = (defer and not by_class) or labels_a_sequence(x, y, self.num_classes)
+        return kind, checked_target(y, kind, self.num_classes, positions)
 
     def dense(self, y: Tensor, num_classes: int | None) -> Tensor:
         """Turn class indices into probabilities."""
