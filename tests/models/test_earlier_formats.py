@@ -67,7 +67,11 @@ def test_a_model_gives_its_answers_and_can_be_saved_again(name, tmp_path):
     load(FOLDER / f"{name}.elliptic").save(tmp_path / "again")
     for model in load(FOLDER / f"{name}.elliptic"), load(tmp_path / "again"):
         for method, expected in ANSWERS[name].items():
-            found = np.ravel(getattr(model, method)(rows)).tolist()
+            found = getattr(model, method)(rows)
+            if method == "predict_proba" and name.endswith("positive"):
+                found = pd.DataFrame(found, columns=model.classes_)[["not early", "early"]]  # as stored
+                assert model.classes_.tolist() == ["early", "not early"]
+            found = np.ravel(found).tolist()
             assert found == (expected if isinstance(expected[0], str) else pytest.approx(expected, rel=1e-3))
 
 

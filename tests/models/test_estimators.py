@@ -27,9 +27,10 @@ def classifier():
 @parametrize_with_checks(
     [model(epochs=15, folds=2, random_state=0) for model in (EllipticClassifier, EllipticRegressor)],
     expected_failed_checks=lambda estimator: {
-        "check_sample_weight_equivalence_on_dense_data": (
+        f"check_sample_weight_equivalence_on_{form}_data": (
             "Weights set how often a row is drawn. Repeating rows instead changes the folds and the draws."
         )
+        for form in ("dense", "sparse")
     },
 )
 def test_scikit_learn_checks(estimator, check):

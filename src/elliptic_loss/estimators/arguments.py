@@ -3,20 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 import pandas as pd
-from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.names import as_names
 from elliptic_loss.data.dataset import Dataset
-from elliptic_loss.data.frames import as_columns
+from elliptic_loss.data.frames import as_columns, as_pandas
 from elliptic_loss.data.keys import key_columns
 from elliptic_loss.data.targets import Target, read_target
 from elliptic_loss.data.weights import read_sample_weights
 from elliptic_loss.errors import InputError
+from elliptic_loss.estimators.labels import read_classes
 from elliptic_loss.settings import Settings
 
 
@@ -38,7 +36,7 @@ def as_dataset(
             raise InputError("validation must be one boolean per row, true for some rows but not all.")
     return Dataset(
         frame,
-        _classes(y) if settings.task == "classification" else _values(y, settings.hints),
+        read_classes(y) if settings.task == "classification" else _values(y, settings.hints),
         _keys(frame, "groups", settings.groups, groups),
         _keys(frame, "split_by", settings.split_by, split_by),
         None if sample_weight is None else read_sample_weights(sample_weight, len(frame)),
@@ -46,33 +44,8 @@ def as_dataset(
     )
 
 
-def _classes(y: Any) -> Target:
-    """The labels come back in y's own type, and in the sorted order that scikit-learn expects."""
-    # scikit-learn would turn nullable integers and booleans into floats.
-    nullable = pd.api.types.is_extension_array_dtype(getattr(y, "dtype", None))
-    given = column_or_1d(y.to_numpy(object) if nullable else y, warn=True)
-    cells = pd.Series(given, y.index if isinstance(y, pd.Series) else None, name="y")
-    if given.dtype == object and not cells.hasnans:
-        given = cells.infer_objects().to_numpy()
-        if given.dtype == object and not all(isinstance(label, str) for label in given):
-            raise InputError(
-                "Unknown label type: y must hold only text, only whole numbers or only booleans."
-            )
-    if not cells.hasnans:
-        check_classification_targets(given)
-    target = read_target(cells, task="classification")
-
-    _, first, counts = np.unique(given, return_index=True, return_counts=True)
-    commonest_first = first[np.argsort(-counts, kind="stable")]
-    labels = given[commonest_first[np.unique(target.values[commonest_first], return_index=True)[1]]]
-    order, reading = labels.argsort(), target.reading
-    classes, spellings = (tuple(names[k] for k in order) for names in (reading.classes, reading.spellings))
-    reading = msgspec.structs.replace(reading, classes=classes, spellings=spellings)
-    return Target(reading, cells, order.argsort()[target.values], labels[order])
-
-
 def _values(y: Any, hints: Hints) -> Target:
-    table = as_columns(y)
+    table = as_columns(y := as_pandas(y))
     targets = [
         read_target(column.rename("y"), replace(hints, missing=()), "regression")
         for _, column in table.items()

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.estimators.labels import check_storable
 from elliptic_loss.model.file import save_model
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.settings import DecisionSettings, Settings, TrainingSettings
@@ -37,7 +38,8 @@ class Estimator(BaseEstimator, TrainingSettings):
             self.__dict__.pop(name, None)
         self.fitted_model_, schema = model, model.featurizer.schema
         if model.labels is not None:
-            self.classes_ = model.labels
+            # scikit-learn takes this order for granted. A model from the command has its positive label last.
+            self.classes_ = np.sort(model.labels)
         if not schema.has_images:
             self.n_features_in_ = len(schema.columns)
         if model.named and not schema.has_images:
@@ -88,7 +90,8 @@ class Estimator(BaseEstimator, TrainingSettings):
             >>> model.predict_proba([[0.8]]).round(1)
             array([[0., 1.]])
         """
-        return self._predict(X, forecast=False).outputs
+        proba = self._predict(X, forecast=False).outputs
+        return proba[:, np.asarray(self.fitted_model_.labels).argsort()]
 
     def expected_loss(self, X: Any) -> np.ndarray:
         """Forecast how wrong each prediction is likely to be. It needs no labels.
@@ -140,7 +143,10 @@ class Estimator(BaseEstimator, TrainingSettings):
             >>> with tempfile.TemporaryDirectory() as folder:
             ...     EllipticRegressor(epochs=2).fit(X, X[:, 0]).save(f"{folder}/model.elliptic")
         """
-        save_model(self._model, path)
+        model = self._model
+        if model.labels is not None:
+            check_storable(model.labels)
+        save_model(model, path)
 
     @property
     def selection_(self) -> pd.DataFrame:

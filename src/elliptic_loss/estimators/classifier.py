@@ -1,9 +1,16 @@
 """The scikit-learn classifier."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
+from elliptic_loss.data.frames import as_pandas
+from elliptic_loss.data.indexes import check_row_order
+from elliptic_loss.errors import InputError
 from elliptic_loss.estimators.table import TableEstimator
 from elliptic_loss.settings import DecisionSettings
 
@@ -39,10 +46,10 @@ class EllipticClassifier(ClassifierMixin, DecisionSettings, TableEstimator):
         class_weight: `"balanced"`, or a weight for each label. It moves training and the decision rule, while
             `predict_proba` stays calibrated to the real class rates.
         threshold: With two classes, predict `classes_[1]` from this probability up. It can be set after
-            `fit`, and is saved.
+            `fit`, and is saved. In a model from `elliptic fit --positive`, it is that label's probability.
 
     Attributes:
-        classes_: The labels, in the order of the columns of `predict_proba`.
+        classes_: The labels, sorted, in the order of the columns of `predict_proba`.
 
     Examples:
         >>> from sklearn.datasets import load_iris
@@ -51,3 +58,30 @@ class EllipticClassifier(ClassifierMixin, DecisionSettings, TableEstimator):
         >>> model.score(X[1::2], y[1::2]) > 0.9
         True
     """
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Measure the accuracy.
+
+        Args:
+            X: Rows of the form that `fit` took.
+            y: Their true labels.
+            sample_weight: How much each row counts beside the others.
+
+        Returns:
+            The share of rows that are predicted rightly.
+
+        Examples:
+            >>> X = np.linspace(-1, 1, 100)[:, None]
+            >>> model = EllipticClassifier(epochs=20, random_state=0).fit(X, X[:, 0] > 0)
+            >>> model.score([[-0.8], [0.8]], [True, True])
+            0.5
+        """
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
+        predicted, y = self.predict(X), as_pandas(y)
+        if not isinstance(self.classes_[0], str) and self.classes_.dtype.kind in "fO":
+            # scikit-learn takes neither fractions nor intervals for labels, so they are numbered.
+            labels = np.concatenate([np.asarray(y, object).ravel(), predicted.astype(object)])
+            y, predicted = np.split(pd.factorize(labels)[0], [len(labels) - len(predicted)])
+            if (y < 0).any():
+                raise InputError("y is missing (NaN) in some rows. Remove those rows to score the others.")
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))

@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from elliptic_loss.data.indexes import check_row_order
 from elliptic_loss.data.targets import TASKS
 from elliptic_loss.errors import check_choice
 from elliptic_loss.estimators.arguments import as_dataset
 from elliptic_loss.estimators.base import Estimator
+from elliptic_loss.estimators.labels import declared_categories
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.checkpoint import Monitor
 from elliptic_loss.model.fitting import fit_model
@@ -51,11 +53,11 @@ class EllipticImageModel(DecisionSettings, ImageSettings, Estimator):
         class_weight: `"balanced"`, or a weight for each label. It moves training and the decision rule, while
             `predict_proba` stays calibrated to the real class rates.
         threshold: With two classes, predict `classes_[1]` from this probability up. It can be set after
-            `fit`, and is saved.
-        task: `"classification"` or `"regression"`. `"auto"` takes float targets for values.
+            `fit`, and is saved. In a model from `elliptic fit --positive`, it is that label's probability.
+        task: `"classification"` or `"regression"`. `"auto"` takes floats for values, unless categorical.
 
     Attributes:
-        classes_: The labels, in the order of the columns of `predict_proba`.
+        classes_: The labels, sorted, in the order of the columns of `predict_proba`.
 
     Examples:
         >>> from sklearn.datasets import load_digits
@@ -97,9 +99,12 @@ class EllipticImageModel(DecisionSettings, ImageSettings, Estimator):
             >>> EllipticImageModel(epochs=1).fit(images, y, validation=np.arange(40) >= 30).classes_.tolist()
             ['cat', 'dog']
         """
+        keys = {"groups": groups, "split_by": split_by, "validation": validation}
+        check_row_order(X=X, y=y, sample_weight=sample_weight, **keys)
         settings = self._settings()
         if check_choice("task", self.task, TASKS) == "auto":
-            settings.task = "regression" if np.asarray(y).dtype.kind == "f" else "classification"
+            are_values = declared_categories(y) is None and np.asarray(y).dtype.kind == "f"
+            settings.task = "regression" if are_values else "classification"
         dataset = as_dataset(self._frame(X), y, settings, sample_weight, groups, split_by, validation)
         monitor = Monitor(checkpoint=None if checkpoint is None else Path(checkpoint))
         return self.adopt(fit_model(dataset, settings, monitor))

@@ -1,9 +1,12 @@
 """The scikit-learn regressor."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from elliptic_loss.data.frames import as_pandas
+from elliptic_loss.data.indexes import check_row_order
 from elliptic_loss.estimators.table import TableEstimator
 
 
@@ -43,3 +46,22 @@ class EllipticRegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         >>> model.score(X[300:], y[300:]) > 0.4
         True
     """
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Measure the coefficient of determination.
+
+        Args:
+            X: Rows of the form that `fit` took.
+            y: Their true values.
+            sample_weight: How much each row counts beside the others.
+
+        Returns:
+            R², averaged over the outputs.
+
+        Examples:
+            >>> X, y = [[row] for row in range(100)], range(100)
+            >>> EllipticRegressor(epochs=20, random_state=0).fit(X, y).score(X, y) > 0.9
+            True
+        """
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, as_pandas(y), sample_weight))

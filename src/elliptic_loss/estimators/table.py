@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
 from elliptic_loss.data.frames import as_frame, has_column_names
+from elliptic_loss.data.indexes import check_row_order
 from elliptic_loss.errors import InputError
 from elliptic_loss.estimators.arguments import as_dataset
 from elliptic_loss.estimators.base import Estimator
@@ -25,7 +26,8 @@ class TableEstimator(ColumnSettings, Estimator):
         """Train on a raw table.
 
         Args:
-            X: A DataFrame of pandas, Polars or Arrow, or an array. Gaps, categories and dates stay raw.
+            X: A DataFrame of pandas, Polars or Arrow, a dict of columns, a list of records, an array or a
+                sparse matrix. Gaps, categories and dates stay raw.
             y: A label or a value for each row. A regressor also takes several values, as (rows, outputs).
             sample_weight: How much each row counts beside the others.
             groups: Each row's subpopulation. Given here, it takes no column away from the features.
@@ -40,6 +42,7 @@ class TableEstimator(ColumnSettings, Estimator):
             >>> EllipticRegressor(epochs=5).fit(X, X["dose"] ** 2, split_by=[*range(20)] * 3).columns_
             {'dose': 'number', 'ward': 'category'}
         """
+        check_row_order(X=X, y=y, sample_weight=sample_weight, groups=groups, split_by=split_by)
         settings = replace(self._settings(), task="classification" if is_classifier(self) else "regression")
         dataset = as_dataset(as_frame(X), y, settings, sample_weight, groups, split_by)
         return self.adopt(replace(fit_model(dataset, settings), named=has_column_names(X)))
@@ -62,5 +65,5 @@ class TableEstimator(ColumnSettings, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
