@@ -11,6 +11,8 @@ from elliptic_loss.auditing.predictions import PROBA, PredictionColumns
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.names import ColumnFinder, listed
 from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.frames import as_pandas
+from elliptic_loss.data.indexes import is_reordered
 from elliptic_loss.data.keys import check_groups, key_columns
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.data.targets import read_target, refuse_constant
@@ -32,7 +34,7 @@ class CalledModel:
 
     def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
         find = ColumnFinder(frame)
-        output = self.model(frame[[find(name) for name in self.inputs]].set_axis(self.inputs, axis=1))
+        output = self._answers(frame[[find(name) for name in self.inputs]].set_axis(self.inputs, axis=1))
         values = np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
         if values.shape in [(len(frame),), (len(frame), 1)]:
             return pd.DataFrame({"prediction": values.ravel()}, frame.index)
@@ -43,6 +45,21 @@ class CalledModel:
             )
         labels = output.columns if isinstance(output, pd.DataFrame) else self.labels
         return pd.DataFrame(values, frame.index, [PROBA + str(label).removeprefix(PROBA) for label in labels])
+
+    def _answers(self, rows: pd.DataFrame) -> Any:
+        """The model's output, in the order of the rows."""
+        output = self.model(rows)
+        if not isinstance(output, pd.Series | pd.DataFrame) or not is_reordered(rows.index, output.index):
+            return as_pandas(output)
+        if not rows.index.is_unique:
+            raise InputError(
+                "model returns the rows in another order, and their index repeats labels, so they cannot be "
+                "matched. Audit data.reset_index(drop=True)."
+            )
+        if output.index.equals(pd.RangeIndex(len(rows))):
+            # This may be the rows' own index sorted, or a new one. For sorted rows both mean the same.
+            output = self.model(rows.sort_index())
+        return output.reindex(rows.index)
 
 
 @dataclass(frozen=True)

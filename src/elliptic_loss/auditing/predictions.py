@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from elliptic_loss.limits import MAX_CLASSES
 
 PROBA = "proba_"
 _NO_AND_YES = [("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive")]
+_BOOLEANS = [("0", "1"), ("false", "true")]
 _ROUNDING = 0.005  # of each probability, as when it is saved with two decimals
 
 
@@ -88,8 +90,13 @@ class PredictionColumns:
         return Prediction(self._labels(frame[find_column(frame, self.answer)], may_add=False), proba)
 
     def _class_of(self, label: str) -> int | None:
+        if label in self.classes:
+            return self.classes.index(label)
         if (key := canonical(label)) in (keys := [canonical(name) for name in self.classes]):
             return keys.index(key)
+        for own, other in permutations(_BOOLEANS):
+            if key in other and set(keys[: len(self.target.classes)]) == set(own):
+                return keys.index(own[other.index(key)])
         try:
             return int(self.target.read(pd.Series([label])).values[0])
         except InputError:
