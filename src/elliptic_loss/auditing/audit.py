@@ -49,8 +49,8 @@ def audit(
     """Find a model's worst groups and regions, the targets that look wrong, and its loss on new rows.
 
     Args:
-        data: A DataFrame of pandas, Polars or Arrow, with rows that the model was not trained on. Columns
-            with no other role are the features.
+        data: Rows that the model was not trained on, as a DataFrame of pandas, Polars or Arrow, a dict of
+            columns or a list of records. Columns with no other role are the features.
         target: The column of true values or labels.
         predictions: A column of values or of labels; for two classes, a column of probabilities; or a
             column `proba_<label>` for each class.
@@ -96,12 +96,16 @@ def audit(
         features, novelty(featurizer, typed), _for_forecast(own, outcome, len(data)), outcome.losses
     )
     shuffled = np.random.default_rng(random_state).permutation(len(data))
-    cross_fitted = errors.cross_fit(np.array_split(shuffled, 2), random_state)
     # Without probabilities, errors are forecast like any other loss, which knows no ceiling.
     ceiling = 1 if outcome.classes else None
-    expected = np.asarray(cross_fitted.expected_loss).clip(0, ceiling)
+
+    def cross_fitted(losses: np.ndarray) -> np.ndarray:
+        found = replace(errors, losses=losses).cross_fit(np.array_split(shuffled, 2), random_state)
+        return np.asarray(found.expected_loss).clip(0, ceiling)
+
+    expected = cross_fitted(outcome.losses)
     regions, membership = find_regions(typed, outcome, random_state)
-    suspects = find_suspects(outcome, expected)
+    suspects = find_suspects(outcome, expected, cross_fitted)
 
     new_rows = outlook = None
     if new is not None:

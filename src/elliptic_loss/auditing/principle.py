@@ -11,6 +11,7 @@ from elliptic_loss.bridge.partners import draw_partners
 from elliptic_loss.bridge.paths import bridge_points, draw_times
 from elliptic_loss.metrics.definitions import SMALLEST_PROBABILITY
 from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.networks.devices import torch_defaults
 from elliptic_loss.report.contents import PrincipleCheck
 
 _MOST_ROWS, _STEPS = 2_000, 8
@@ -31,7 +32,7 @@ def check_principle(
     y = truth if outcome.classes is None else np.eye(len(outcome.classes))[truth]
     x = inputs[list(numeric)].astype(np.float64)
     spread = x.std(ddof=0).where(lambda std: std > 0, 1.0).to_numpy()
-    with torch.random.fork_rng(devices=[]):
+    with torch_defaults(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         ends = draw_partners("distance", torch.tensor(features[rows])[None])
         times = draw_times(ends, _STEPS)

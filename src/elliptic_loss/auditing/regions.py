@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 from elliptic_loss.features.date import days_of
 from elliptic_loss.metrics.means import TAIL, CellMeans
 from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.privacy import microaggregated
 from elliptic_loss.report.contents import Region
 from elliptic_loss.report.wording import shortened
 
@@ -101,8 +102,10 @@ def _binned(column: pd.Series, search: np.ndarray) -> _Coded:
     """Code 0 is missing; code k lies above edge k − 2, up to edge k − 1."""
     name, is_date = shortened(str(column.name), 40), column.dtype.kind == "M"
     values = days_of(column) if is_date else column.to_numpy()
-    present = values[search][~np.isnan(values[search])]
-    marks = np.quantile(present, np.linspace(0, 1, _BINS), method="lower") if len(present) else present
+    # The report shows the edges, so none may be the value of a single row.
+    points, rows = microaggregated(values[search][~np.isnan(values[search])])
+    levels = np.linspace(0, 1, _BINS)
+    marks = np.quantile(points, levels, weights=rows, method="inverted_cdf") if len(points) else points
     edges = np.array([_roundest(low, high) for low, high in pairwise(np.unique(marks).tolist())])
 
     def text(edge: float) -> str:
