@@ -161,7 +161,7 @@ def test_hints_are_kept_for_predict():
         ("GameID", SHUFFLED * 3, "id"),
         ("patient_id", ROWS // 4, "id"),
         ("patient_id", [f"{n}.0" for n in SHUFFLED], "id"),
-        ("type_id", ROWS % 4, "number"),
+        ("type_id", ROWS % 4, "category"),
         ("paid", SHUFFLED * 3, "number"),
         ("year", ROWS + 1800, "number"),
         ("id", ROWS * 1.0, "number"),

@@ -77,3 +77,29 @@ def test_keys_agree_between_files():
 
 def test_long_keys_stay_apart():
     assert len(set(read_keys(pd.DataFrame({"k": [2**60, 2**60 + 1]})))) == 2
+
+
+@pytest.mark.parametrize("fit", [[0, 1], [0.0, 1.0], [False, True], ["No", "yes"]], ids=str)
+@pytest.mark.parametrize("new", [[1, 0], ["1.0", "0"], [True, False], ["TRUE", "false"]], ids=str)
+def test_booleans_and_0_1_are_the_same_labels(fit, new):
+    assert read_target(y(fit)).reading.read(y(new)).values.tolist() == [1, 0]
+    assert read_target(y(fit), positive=[new[1]]).values.tolist() == [1, 0]
+
+
+def test_1_is_not_guessed_where_the_positive_class_is_no():
+    with pytest.raises(InputError, match="never seen"):
+        read_target(y([False, True]), positive=["false"]).reading.read(y([1]))
+
+
+@pytest.mark.parametrize("task", ["auto", "regression"])
+@pytest.mark.parametrize("dtype", ["m8[ns]", "m8[s]", object, "duration[s][pyarrow]", str])
+def test_a_missing_duration_is_a_missing_target(dtype, task):
+    cells = y(pd.to_timedelta(["25h", "90s", None, "1h"])).astype(dtype)
+    with pytest.raises(InputError, match=r"missing .* first in row 2"):
+        read_target(cells, task=task)
+    assert read_target(cells.drop(2), task=task).values.tolist() == [90000, 90, 3600]
+
+
+def test_few_durations_or_prices_are_no_classes():
+    for cells in pd.to_timedelta(["1h", "2h", "3h"] * 5), ["USD 5", "USD 7", "USD 9"] * 5:
+        assert read_target(y(cells)).reading.task == "regression"

@@ -2,11 +2,14 @@
 
 import re
 import warnings
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from elliptic_loss.cells.centuries import in_window
 from elliptic_loss.cells.hints import DATE_ORDERS, DateOrder
 from elliptic_loss.cells.text import VALUE_GAPS, ColumnText, matches
 from elliptic_loss.errors import setting
@@ -22,6 +25,8 @@ _PLAIN = (
 )
 _CLOCK = r"(?i)^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?$"
 _CENTURY_PIVOT = 69  # as in strptime
+_FULL_YEAR = r"^[^:]*\d{4}"
+_ZONED = r"(?i)\d:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*(z|utc|gmt|[+-]\d)"
 
 
 def look_like_dates(texts: pa.Array) -> np.ndarray:
@@ -70,29 +75,66 @@ def _settle_order(cells: ColumnText, fitted: DateOrder | None) -> list[DateOrder
     return best
 
 
-def read_dates(
-    column: pd.Series, missing: tuple[str, ...], order: DateOrder | None, fitted: DateOrder | None = None
-) -> tuple[np.ndarray, DateOrder | None]:
-    """One moment per row, in naive UTC, and the order of day, month and year if that is known."""
-    if column.dtype.kind == "M" and not missing:
-        return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy(DATE), None
-    cells = ColumnText.of(column, missing).without(VALUE_GAPS)
-    texts = np.array(cells.texts.to_pylist(), dtype=object)
-    unordered = matches(cells.texts, _NEEDS_ORDER)
-    orders = [order] if order else _settle_order(cells.keep(unordered), fitted)
-    texts[unordered] = [_year_first(text, orders[0]) for text in texts[unordered]]
-    clock = matches(cells.texts, _CLOCK)
-    texts[clock] = "1970-01-01 " + texts[clock]
-    readable = look_like_dates(cells.texts) | matches(cells.texts, r"^[12]\d{7}$")
-    moments = _parse(list(np.where(readable, texts, "")))
-    # The lenient parser would swap a 13th month with the day, so it is kept from those.
-    loose = readable & np.isnat(moments)
-    loose[loose] = [not re.match(r"\d{4}[-/.](1[3-9]|[2-9]\d)|\d{4}-\d\d-\d{4}", t) for t in texts[loose]]
-    moments[loose] = _parse(list(texts[loose]), "mixed")
-    if np.isnat(moments).any():
-        raise cells.error(
-            np.isnat(moments),
-            f"is not a date, in a column of dates. Mend it, or see {setting('date_order')}, "
-            f"{setting('missing')} and {setting('categorical')}.",
-        )
-    return cells.spread(moments, np.datetime64("NaT", "us")), orders[0] if len(orders) == 1 else None
+@dataclass(frozen=True)
+class Dates:
+    """Each distinct text of a column as a moment in naive UTC, and the `order` of its parts, if known."""
+
+    cells: ColumnText
+    moments: np.ndarray
+    order: DateOrder | None
+
+    @classmethod
+    def of(cls, cells: ColumnText, order: DateOrder | None, fitted: DateOrder | None = None) -> Self:
+        cells = cells.without(VALUE_GAPS)
+        texts = np.array(cells.texts.to_pylist(), dtype=object)
+        unordered = matches(cells.texts, _NEEDS_ORDER)
+        orders = [order] if order else _settle_order(cells.keep(unordered), fitted)
+        texts[unordered] = [_year_first(text, orders[0]) for text in texts[unordered]]
+        clock = matches(cells.texts, _CLOCK)
+        texts[clock] = "1970-01-01 " + texts[clock]
+        readable = look_like_dates(cells.texts) | matches(cells.texts, r"^[12]\d{7}$")
+        moments = _parse(list(np.where(readable, texts, "")))
+        # The lenient parser would swap a 13th month with the day, so it is kept from those.
+        loose = readable & np.isnat(moments)
+        loose[loose] = [not re.match(r"\d{4}[-/.](1[3-9]|[2-9]\d)|\d{4}-\d\d-\d{4}", t) for t in texts[loose]]
+        moments[loose] = _parse(list(texts[loose]), "mixed")
+        if np.isnat(moments).any():
+            raise cells.error(
+                np.isnat(moments),
+                f"is not a date, in a column of dates. Mend it, or see {setting('date_order')}, "
+                f"{setting('missing')}, {setting('numeric')} and {setting('categorical')}.",
+            )
+        return cls(cells, moments, orders[0] if len(orders) == 1 else None)
+
+    @property
+    def short(self) -> np.ndarray:
+        """Which texts write their year with two digits."""
+        return ~matches(self.cells.texts, _FULL_YEAR) & ~matches(self.cells.texts, _CLOCK)
+
+    @property
+    def timed(self) -> np.ndarray:
+        return matches(self.cells.texts, ":")
+
+    @property
+    def zoned(self) -> np.ndarray:
+        return matches(self.cells.texts, _ZONED)
+
+    def by_row(self, last_year: int | None = None) -> np.ndarray:
+        """One moment per row, with two-digit years in the hundred that end with `last_year`."""
+        moments = self.moments
+        if last_year is not None and (short := self.short).any():
+            months, years = moments.astype("datetime64[M]"), years_of(moments)
+            moved = months + (12 * (in_window(years, last_year) - years)).astype("timedelta64[M]")
+            moments = np.where(short, moved + (moments - months), moments)
+        return self.cells.spread(moments, np.datetime64("NaT", "us"))
+
+
+def years_of(moments: np.ndarray) -> np.ndarray:
+    return moments[~np.isnat(moments)].astype("datetime64[Y]").astype(int) + 1970
+
+
+def typed_dates(column: pd.Series, missing: tuple[str, ...]) -> np.ndarray | None:
+    """The moments, in naive UTC, of a column whose dtype holds them and that has no marks to look for."""
+    if column.dtype.kind != "M" or missing:
+        return None
+    return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy(DATE)

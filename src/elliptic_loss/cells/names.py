@@ -67,6 +67,23 @@ class ColumnFinder:
         return found[0]
 
 
+def split_names(frame: pd.DataFrame, given: Any) -> list[str]:
+    """Read the names in a flag, where a,b means two columns unless one is called that."""
+    find, names = ColumnFinder(frame), []
+    for parts in (name.split(",") for name in as_names(given)):
+        while parts:
+            taken = next((n for n in range(len(parts), 1, -1) if ",".join(parts[:n]) in find), 1)
+            if (name := ",".join(parts[:taken])) in find or name.strip():
+                names.append(name if name in find else name.strip())
+            parts = parts[taken:]
+    return names
+
+
+def possible_names(given: Iterable[str]) -> list[str]:
+    """Every name that flags may mean, while the table is not yet read."""
+    return [name for text in given for name in dict.fromkeys([text, *text.split(",")])]
+
+
 def find_column(frame: pd.DataFrame, name: object) -> Hashable:
     """The label of the column called `name`: exactly so, or else but for case and spaces."""
     return ColumnFinder(frame)(name)

@@ -1,7 +1,7 @@
 """Numbers as people write them: decimal commas, grouped thousands, currency and percent signs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,8 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from elliptic_loss.cells.currencies import split_currency
+from elliptic_loss.cells.durations import DurationForms, duration_forms, seconds_of
 from elliptic_loss.cells.hints import DecimalMark
 from elliptic_loss.cells.text import THREE_DECIMALS, VALUE_GAPS, ColumnText, canonical, matches, place
+from elliptic_loss.cells.truths import TRUTH
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.stored import Record
 
@@ -29,11 +32,17 @@ TableMark = Callable[[], DecimalMark | None]
 
 
 class Notation(Record):
-    """How a column wrote its numbers: `marks` are those seen in it, whether decimal or grouping."""
+    """How a column wrote its numbers: `marks` are those seen in it, whether decimal or grouping.
+
+    A `binary` column held only 0 and 1, for which a later file may write False and True, or no and yes.
+    """
 
     decimal: DecimalMark = "."
     marks: str = ""
     percent: bool = False
+    currency: str = ""
+    durations: DurationForms = ""
+    binary: bool = False
 
 
 def _have(texts: pa.Array, mark: str) -> np.ndarray:
@@ -60,6 +69,8 @@ class Numbers:
     cells: ColumnText
     point: np.ndarray
     comma: np.ndarray
+    currency: str = ""
+    durations: DurationForms = ""
 
     @classmethod
     def of(cls, cells: ColumnText) -> Self:
@@ -78,6 +89,41 @@ class Numbers:
         grouped[grouped] = matches(texts.filter(grouped), THREE_DECIMALS)
         comma[grouped] = np.round(1000 * point[grouped])
         return cls(cells, point, comma)
+
+    @classmethod
+    def written(cls, cells: ColumnText, fitted: Notation | None = None) -> Self:
+        """Also read currencies, durations and truths: those of the `fitted` notation, or any that prevail."""
+        plain = cls.of(cells)
+        cells, valid = plain.cells, plain.valid
+        if valid.all():
+            return plain
+        if fitted and fitted.binary:
+            return plain.filled(np.array([TRUTH.get(key, np.nan) for key in cells.canonical()]))
+        if forms := fitted.durations if fitted else duration_forms(cells.texts, cells.counts()):
+            # At fit, a bare 5 among durations has no unit. Later it is seconds, as the column is.
+            bare = plain if fitted else cls(cells, *np.where(plain.point == 0, [[0], [0]], np.nan))
+            return replace(bare.filled(seconds_of(cells.texts, forms)), durations=forms)
+        if fitted and not fitted.currency:
+            return plain
+        amounts, currencies = split_currency(cells.texts)
+        if not (named := currencies != "").any():
+            return plain
+        currency = fitted.currency if fitted else currencies[np.argmax(cells.counts() * named)]
+        numbers = replace(cls.of(replace(cells, texts=amounts)), currency=currency)
+        if len(numbers.point) != len(valid) or not (fitted or numbers.prevail()):
+            return plain
+        if (other := named & (currencies != currency)).any():
+            raise cells.error(
+                other,
+                f"is not in {currency}, as the {'training' if fitted else 'other'} values are. Convert them "
+                f"to one currency or, if they are codes, use {setting('categorical')}.",
+            )
+        return numbers
+
+    def filled(self, values: np.ndarray) -> Self:
+        """Take these values for the texts that are no numbers."""
+        point, comma = (np.where(self.valid, own, values) for own in (self.point, self.comma))
+        return replace(self, point=point, comma=comma)
 
     @property
     def valid(self) -> np.ndarray:
@@ -114,7 +160,8 @@ class Numbers:
             raise cells.error(odd, f"and the {others} differ in having a % sign. Write them all alike.")
         marks = "".join(mark for mark in ".," if (_have(cells.texts, mark) & valid).any())
         rows = cells.spread(values / 100 if in_percent else values, np.nan)
-        return finite(rows, cells.name, cells.index), Notation(decimal, marks, in_percent)
+        notation = Notation(decimal, marks, in_percent, self.currency, self.durations, _is_binary(rows))
+        return finite(rows, cells.name, cells.index), notation
 
     def _settle_mark(self, fitted: Notation | None, table_mark: TableMark) -> DecimalMark:
         torn = (self.point != self.comma) & ~np.isnan(self.point) & ~np.isnan(self.comma)
@@ -139,7 +186,19 @@ class Numbers:
 
     def refuse_strays(self, advice: str) -> None:
         if not self.valid.all():
-            raise self.cells.error(~self.valid, f"is not a number, in a column of numbers. {advice}")
+            like = "written as the column's durations are" if self.durations else "a number"
+            where = "" if self.durations else ", in a column of numbers"
+            raise self.cells.error(~self.valid, f"is not {like}{where}. {advice}")
+
+
+def _is_binary(values: np.ndarray) -> bool:
+    return not ((values != 0) & (np.abs(values - 1) > 0)).any()
+
+
+def typed_notation(column: pd.Series, values: np.ndarray) -> Notation:
+    """How a later file may write, as text, the `values` of a typed column."""
+    is_duration = column.infer_objects().dtype.kind == "m"
+    return Notation(durations="full") if is_duration else Notation(binary=_is_binary(values))
 
 
 def read_numbers(
@@ -151,9 +210,11 @@ def read_numbers(
     text_is_missing: bool = False,
 ) -> np.ndarray:
     """Read a column that is known to hold numbers, typed or as text, with NaN for its gaps."""
-    if (values := typed_numbers(column, missing)) is not None:
+    # Pairs such as 25:10 never showed their unit, so typed durations are refused beside them, as text.
+    unitless = fitted and fitted.durations == "pairs" and column.dtype.kind == "m"
+    if not unitless and (values := typed_numbers(column, missing)) is not None:
         return values
-    numbers = Numbers.of(ColumnText.of(column, missing))
+    numbers = Numbers.written(ColumnText.of(column.astype(object) if unitless else column, missing), fitted)
     if not text_is_missing:
         numbers.refuse_strays(f"Mend it, or name it as a gap with {setting('missing')}.")
     return numbers.read(decimal, fitted, table_mark)[0]

@@ -1,30 +1,76 @@
 """The one reader of the keys that put rows into groups and units."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.cells.names import find_column
+from elliptic_loss.cells.names import find_column, name_key
+from elliptic_loss.cells.spellings import (
+    Spelling,
+    declared_spelling,
+    is_declared,
+    key_spelling,
+    other_columns,
+)
 from elliptic_loss.cells.text import ColumnText
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.limits import MAX_GROUPS
 
 MISSING_KEY = "(missing)"
+# The columns carry their spellings in `attrs`, so that any of their rows are read as all of them were.
+_SPELLINGS = "key spellings"
 
 
-def key_columns(frame: pd.DataFrame, names: Sequence[object]) -> pd.DataFrame | None:
-    """Return the named columns, or None if no column is named."""
-    return frame[[find_column(frame, name) for name in names]] if names else None
+def key_columns(
+    frame: pd.DataFrame,
+    names: Sequence[object],
+    categorical: Collection[str] = (),
+    target: np.ndarray | None = None,
+) -> pd.DataFrame | None:
+    """Return the named columns, or None if no column is named.
+
+    Their spellings stay apart if they are `categorical`, or as the frame and the `target` tell them apart.
+    """
+    if not names:
+        return None
+    columns, declared = frame[[find_column(frame, name) for name in names]], set(map(name_key, categorical))
+    outcome = [] if target is None or len(target) != len(frame) else [pd.DataFrame(target)[0]]
+    spellings = [
+        _spelling(column, name_key(name) in declared, chain(outcome, other_columns(frame, name)))
+        for name, column in columns.items()
+    ]
+    return spelt_as(columns, spellings)
+
+
+def spelt_as(columns: pd.DataFrame, spellings: Sequence[Spelling]) -> pd.DataFrame:
+    columns = columns.copy(deep=False)
+    columns.attrs = {_SPELLINGS: tuple(spellings)}
+    return columns
+
+
+def spellings_of(columns: pd.DataFrame) -> Sequence[Spelling]:
+    known = columns.attrs.get(_SPELLINGS, ())
+    return known if len(known) == columns.shape[1] else [_spelling(cells) for _, cells in columns.items()]
+
+
+def _spelling(column: pd.Series, declared: bool = False, witnesses: Iterable[pd.Series] = ()) -> Spelling:
+    if column.dtype.kind in "biuf":
+        return Spelling()
+    text = ColumnText.of(column)
+    if declared or is_declared(column):
+        return declared_spelling(text)
+    return key_spelling(text.as_categories(keeps_na=True), witnesses)
 
 
 def read_keys(columns: pd.DataFrame) -> np.ndarray:
-    """Return one key for each row, in a spelling that is the same for every file."""
+    """Return one key for each row. Another file gives the same keys if it is `spelt_as` this one."""
     parts = []
-    for _, column in columns.items():
+    for (_, column), spelling in zip(columns.items(), spellings_of(columns), strict=True):
         # NA stays a key of its own: it may be a region, and no other row may decide that.
-        text = ColumnText.of(column).as_categories(keeps_na=True)
-        keys = [key.replace(" / ", "/") if columns.shape[1] > 1 else key for key in text.canonical()]
+        text = spelling.present(ColumnText.of(column), keeps_na=True)
+        keys = [key.replace(" / ", "/") if columns.shape[1] > 1 else key for key in spelling.levels(text)]
         parts.append(text.spread(np.array(keys, dtype=object), MISSING_KEY))
     return np.array([" / ".join(row) for row in zip(*parts, strict=True)], dtype=object)
 

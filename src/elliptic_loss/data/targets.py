@@ -3,16 +3,34 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from msgspec import field
 
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.names import listed, name_key
-from elliptic_loss.cells.numbers import Notation, Numbers, read_numbers, table_mark, typed_numbers
-from elliptic_loss.cells.text import ColumnText, canonical, place
+from elliptic_loss.cells.numbers import (
+    Notation,
+    Numbers,
+    read_numbers,
+    table_mark,
+    typed_notation,
+    typed_numbers,
+)
+from elliptic_loss.cells.spellings import (
+    Spelling,
+    code_twins,
+    declared_spelling,
+    is_declared,
+    key_spelling,
+    merged_note,
+    other_columns,
+)
+from elliptic_loss.cells.text import ColumnText, place
+from elliptic_loss.cells.truths import WORDS
 from elliptic_loss.errors import InputError, check_choice, either, setting
 from elliptic_loss.limits import MAX_CLASSES
 from elliptic_loss.stored import Record
@@ -20,6 +38,7 @@ from elliptic_loss.stored import Record
 TASKS = ("auto", "classification", "regression")
 _FEW_CLASSES = 10
 _NO_HINTS = Hints()
+_TRUTHS = {word: value for pair in WORDS for value, word in enumerate(pair)}
 
 
 def _refuse_gaps(gaps: np.ndarray, name: str, column: pd.Series) -> None:
@@ -36,16 +55,18 @@ class Target:
     """A target's `cells` as they were given, and their `values`: class indices, or numbers.
 
     Numbers have the shape (N,) or (N, outputs). `labels` are the classes as predictions return them.
+    `notes` tell the user what was guessed in reading it.
     """
 
     reading: "TargetReading"
     cells: pd.Series | pd.DataFrame
     values: np.ndarray
     labels: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
 
 
 class TargetReading(Record):
-    """How a target column is read. `spellings[i]` holds the canonical labels that make up `classes[i]`."""
+    """How a target column is read. `spellings[i]` holds the levels, by `spelling`, of `classes[i]`."""
 
     name: str
     missing: tuple[str, ...] = ()
@@ -53,6 +74,7 @@ class TargetReading(Record):
     keeps_na: bool = False
     classes: tuple[str, ...] = ()
     spellings: tuple[tuple[str, ...], ...] = ()
+    spelling: Spelling = field(default_factory=Spelling)
 
     @property
     def task(self) -> str:
@@ -65,10 +87,12 @@ class TargetReading(Record):
             values = read_numbers(column, missing, hints.decimal, self.notation, partial(table_mark, table))
             _refuse_gaps(np.isnan(values), self.name, column)
             return Target(self, column, values)
-        text = ColumnText.of(column, missing).as_categories(self.keeps_na)
+        text = self.spelling.present(ColumnText.of(column, missing), self.keeps_na)
         _refuse_gaps(text.codes < 0, self.name, column)
         known = {label: index for index, labels in enumerate(self.spellings) for label in labels}
-        indices = np.array([known.get(key, -1) for key in text.canonical()], np.int64)
+        # With the classes the other way round, a 1 could mean yes or the positive class.
+        synonyms = _TRUTHS if tuple(known) in WORDS else {}
+        indices = np.array([known.get(k, synonyms.get(k, -1)) for k in self.spelling.levels(text)], np.int64)
         if (indices < 0).any():
             raise text.error(indices < 0, f"is a label never seen in training ({listed(known)}).")
         # A file's labels are text. Those that spell whole numbers come back to Python as numbers.
@@ -83,36 +107,60 @@ def read_target(
     task: str = "auto",
     positive: Sequence[str] = (),
     table: pd.DataFrame | None = None,
+    spelling: Spelling | None = None,
 ) -> Target:
-    """Decide how to read a target, and read it. The `table` around it may show the decimal mark."""
+    """Decide how to read a target, and read it.
+
+    The `table` around it may show the decimal mark and, unless that is given, the `spelling` of the labels.
+    """
     if check_choice("task", task, TASKS) == "regression" and positive:
         raise InputError(f"{setting('positive')} makes two classes, so it cannot go with a regression.")
     if len(column) == 0:
         raise InputError("The table has no rows.")
     column = column.rename("target" if column.name is None else str(column.name))
     name, missing = str(column.name), hints.missing_in(column.name)
-    if positive or (task == "auto" and name_key(name) in map(name_key, hints.categorical)):
+    named = name_key(name) in map(name_key, hints.categorical)
+    if positive or (task == "auto" and named):
         task = "classification"
     elif task == "auto" and name_key(name) in map(name_key, hints.numeric):
         task = "regression"
-    elif task == "auto" and isinstance(column.dtype, pd.CategoricalDtype):
+    elif task == "auto" and is_declared(column):
         task = "classification"
 
+    notes = []
     if task != "classification":
         values, notation, told = typed_numbers(column, missing), None, task == "regression"
-        if values is None and ((numbers := Numbers.of(ColumnText.of(column, missing))).prevail() or told):
+        if values is None and (
+            (numbers := Numbers.written(ColumnText.of(column, missing))).prevail() or told
+        ):
             numbers.refuse_strays(f"Mend it or, if these are labels, {_ask_for('classification')}.")
             values, notation = numbers.read(hints.decimal, None, partial(table_mark, table))
+        written = notation or (None if values is None else typed_notation(column, values))
+        if written and (written.durations or written.currency):
+            notation, told = written, True
         if values is not None and (told or not _look_like_classes(values)):
             _refuse_gaps(np.isnan(values), name, column)
             return Target(TargetReading(name, missing, notation), column, values)
-    reading = _class_reading(ColumnText.of(column, missing), missing, positive)
+        if values is not None and (distinct := len(np.unique(values))) > 2:
+            notes.append(
+                f"The target {name!r} has only {distinct} whole numbers, which are taken as classes. "
+                f"If they are counts or ratings, {_ask_for('regression')}."
+            )
+    cells = ColumnText.of(column, missing)
+    if spelling is None and (named or is_declared(column)):
+        spelling = Spelling(declared_spelling(cells).match, keeps_marks=True)
+    elif spelling is None:
+        labels = cells.as_categories(keeps_na=True)
+        spelling = key_spelling(labels, other_columns(table, name))
+        if spelling.match == "loose" and not code_twins(labels).empty:
+            notes.append(merged_note(name))
+    reading = _class_reading(cells, missing, positive, spelling)
     if task == "auto" and len(reading.classes) > max(2 * _FEW_CLASSES, 0.9 * len(column)):
         raise InputError(
             f"The target {name!r} is text that differs in nearly every row ({listed(reading.classes, 3)}), "
             "so it holds neither classes nor numbers."
         )
-    return reading.read(column)
+    return replace(reading.read(column), notes=tuple(notes))
 
 
 def refuse_constant(target: Target) -> None:
@@ -132,20 +180,24 @@ def _look_like_classes(values: np.ndarray) -> bool:
 
 def _in_order(keys: Iterable[str]) -> list[str]:
     try:
-        return sorted(keys, key=float)
+        return sorted(sorted(keys), key=float)
     except ValueError:
         return sorted(keys)
 
 
-def _class_reading(cells: ColumnText, missing: tuple[str, ...], positive: Sequence[str]) -> TargetReading:
-    reading = partial(TargetReading, cells.name, missing, None, keeps_na := cells.has_code_na())
-    cells = cells.as_categories(keeps_na)
+def _class_reading(
+    cells: ColumnText, missing: tuple[str, ...], positive: Sequence[str], rule: Spelling
+) -> TargetReading:
+    reading = partial(
+        TargetReading, cells.name, missing, None, keeps_na := cells.has_code_na(), spelling=rule
+    )
+    cells = rule.present(cells, keeps_na)
     usage: Counter[str] = Counter()
     for text, count in zip(cells.texts.to_pylist(), cells.counts(), strict=True):
         usage[text] += count
     spelling: dict[str, str] = {}
     for text, _ in usage.most_common():
-        spelling.setdefault(canonical(text), text)
+        spelling.setdefault(rule.level(text), text)
         if len(spelling) > MAX_CLASSES:
             raise InputError(
                 f"The target {cells.name!r} has more than {MAX_CLASSES:,} classes, which is the limit. "
@@ -157,7 +209,8 @@ def _class_reading(cells: ColumnText, missing: tuple[str, ...], positive: Sequen
     if not positive:
         return reading(tuple(spelling[key] for key in keys), tuple((key,) for key in keys))
 
-    wanted = {canonical(str(label)): label for label in positive}
+    own = {word: keys[value] for word, value in _TRUTHS.items()} if tuple(keys) in WORDS else {}
+    wanted = {own.get(key := rule.level(str(label).strip()), key): label for label in positive}
     if unknown := [label for key, label in wanted.items() if key not in spelling]:
         raise InputError(
             f"{setting('positive')} {listed(unknown)} is not a label of {cells.name!r}: "

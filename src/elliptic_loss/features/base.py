@@ -1,6 +1,6 @@
 """What a kind of column has to provide: a `Column` that reads it, and `Encoder`s that make its features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +48,12 @@ class RawColumn:
     def text(self) -> ColumnText:
         """The distinct cells as text, without the marks in `missing`."""
         return ColumnText.of(self.cells, self.missing)
+
+    def outcomes(self) -> Iterator[pd.Series]:
+        """Yield the target's classes or each of its outputs, by which spellings can be told apart."""
+        if self.target is not None:
+            for _, values in pd.DataFrame(self.target.values).items():
+                yield values.map("class {}".format) if self.target.reading.classes else values
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
+from msgspec import field
 
 from elliptic_loss import limits
+from elliptic_loss.cells.meanings import names_a_code
 from elliptic_loss.cells.names import names_a_key
+from elliptic_loss.cells.spellings import Spelling, declared_spelling, feature_spelling, is_declared
 from elliptic_loss.cells.text import TEXT, ColumnText, matches
+from elliptic_loss.cells.truths import TRUTH, in_pair, mixed_pair, truth_pair
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import Column, Encoder, RawColumn, UnusedColumn, Workspace
 from elliptic_loss.features.unused import FEW_ROWS, is_key
@@ -25,7 +29,7 @@ def room_for_levels(rows: int) -> int:
 
 
 def has_categorical_dtype(cells: pd.Series) -> bool:
-    if cells.dtype.kind == "b" or isinstance(cells.dtype, pd.CategoricalDtype):
+    if cells.dtype.kind == "b" or is_declared(cells):
         return True
     return cells.dtype == object and pd.api.types.infer_dtype(cells) == "boolean"
 
@@ -46,30 +50,47 @@ class OneHot(Encoder, tag="one-hot"):
 
 
 class CategoryColumn(Column, tag="category"):
-    """A column of levels, read in their canonical spelling. With `keeps_na`, NA is a level and no gap."""
+    """A column of levels.
+
+    Attributes:
+        keeps_na: Whether NA is a level and no gap.
+        spelling: Which texts are one level.
+        truths: Its words for no and yes, if it has them, as which the other ways to say so are read.
+    """
 
     encoders = (OneHot,)
 
     keeps_na: bool = False
+    spelling: Spelling = field(default_factory=Spelling)
+    truths: tuple[str, ...] = ()
 
     @classmethod
     def infer(cls, raw: RawColumn) -> Column:
         text = raw.text.as_categories(keeps_na := raw.text.has_code_na())
-        distinct = len(pc.unique(pc.utf8_lower(text.texts)))
-        if raw.declared and distinct > limits.MAX_CATEGORIES:
+        lower = pc.dictionary_encode(pc.utf8_lower(text.texts)).indices.to_numpy()
+        counts, declared = np.bincount(lower, text.counts()), raw.declared or is_declared(raw.cells)
+        if raw.declared and len(counts) > limits.MAX_CATEGORIES:
             raise InputError(
-                f"Column {raw.name!r} has {distinct:,} categories; the limit is {limits.MAX_CATEGORIES:,}. "
-                f"Leave it out with {setting('drop')}."
+                f"Column {raw.name!r} has {len(counts):,} categories; the limit is "
+                f"{limits.MAX_CATEGORIES:,}. Leave it out with {setting('drop')}."
             )
         if not raw.declared and not has_categorical_dtype(raw.cells):
             _refuse_measurements(text)
-        if not raw.declared and (reason := _reason_to_leave_out(text, distinct)):
+        if not raw.declared and (reason := _reason_to_leave_out(text, counts, declared)):
             return UnusedColumn(raw.name, raw.missing, reason)
-        return cls(raw.name, raw.missing, keeps_na)
+        spelling = declared_spelling(raw.text) if declared else feature_spelling(text, raw.outcomes())
+        levels = set(spelling.levels(spelling.present(raw.text, keeps_na)))
+        if not raw.declared and len(levels) <= 1 and (text.codes >= 0).all():
+            return UnusedColumn(raw.name, raw.missing, "constant")
+        truths: tuple[str, ...] = ()
+        if spelling.match == "loose" and len(levels) <= len(TRUTH):
+            truths = truth_pair(levels) or (() if declared else mixed_pair(levels))
+        return cls(raw.name, raw.missing, keeps_na, spelling, truths)
 
     def read(self, raw: RawColumn) -> Any:
-        text = raw.text.as_categories(self.keeps_na)
-        return pd.array(text.canonical(), dtype=TEXT).take(text.codes, allow_fill=True)
+        text = self.spelling.present(raw.text, self.keeps_na)
+        levels = [in_pair(level, self.truths) for level in self.spelling.levels(text)]
+        return pd.array(levels, dtype=TEXT).take(text.codes, allow_fill=True)
 
     @classmethod
     def fit_encoders(cls, typed: pd.DataFrame, workspace: Workspace) -> list[Encoder]:
@@ -89,7 +110,14 @@ class CategoryColumn(Column, tag="category"):
 def _refuse_measurements(text: ColumnText) -> None:
     """Measurements such as 12.5 kg or <0.1 would otherwise pass for categories or IDs."""
     measured = matches(text.texts, r"^[<>~≤≥]? ?-?\d+([.,]\d+)?( ?[^\d\s]{1,8})?$")
-    if measured.sum() <= FEW_ROWS or measured.mean() < 0.9 or names_a_key(text.name):
+    if (
+        measured.sum() <= FEW_ROWS
+        or measured.mean() < 0.9
+        or names_a_key(text.name)
+        or names_a_code(text.name)
+    ):
+        return
+    if matches(text.texts, r"^[\d.]+$").all():  # codes, which have no text attached
         return
     # Seats and flats, such as 12A, have many endings; measurements have few.
     if len(pc.unique(pc.replace_substring_regex(text.texts.filter(measured), r".*\d ?", ""))) <= 3:
@@ -97,11 +125,13 @@ def _refuse_measurements(text: ColumnText) -> None:
         raise text.error(measured, f"is a number with text attached. Remove the text, or use {ways_out}.")
 
 
-def _reason_to_leave_out(text: ColumnText, distinct: int) -> str | None:
-    rows = int((text.codes >= 0).sum())
-    if distinct == 0 or (distinct == 1 and rows == len(text.codes)):
+def _reason_to_leave_out(text: ColumnText, counts: np.ndarray, declared: bool) -> str | None:
+    distinct, rows = len(counts), counts.sum()
+    if distinct == 0:
         return "constant"
+    # Whatever its dtype or its name, a column that differs in every row has no level to learn.
     unique = rows >= FEW_ROWS and distinct >= 0.9 * rows
-    if unique or distinct > min(limits.MAX_CATEGORIES, max(_MANY_LEVELS, rows / 2)):
+    most = np.inf if declared or names_a_code(text.name) else max(_MANY_LEVELS, rows / 2)
+    if unique or distinct > min(limits.MAX_CATEGORIES, most):
         return "text" if matches(text.texts, r"(\S+\s+){3}").mean() > 0.5 else "id"
-    return "id" if is_key(text.name, distinct, rows) else None
+    return "id" if not declared and distinct > 1 and is_key(text.name, counts) else None

@@ -1,15 +1,24 @@
 """Columns of dates and times."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.cells.dates import dates_prevail, read_dates
+from elliptic_loss.cells.centuries import choose_last_year
+from elliptic_loss.cells.dates import Dates, dates_prevail, typed_dates, years_of
 from elliptic_loss.cells.hints import DateOrder
+from elliptic_loss.cells.meanings import names_a_date
+from elliptic_loss.cells.periods import Digits, digits_of, spelt_out
+from elliptic_loss.cells.text import VALUE_GAPS, matches
+from elliptic_loss.errors import InputError
 from elliptic_loss.features.base import QUANTITIES, Column, Encoder, RawColumn, UnusedColumn, Workspace
 from elliptic_loss.features.scaling import Scaling
 from elliptic_loss.features.unused import is_constant
 
 _CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
+# Which of the training cells had a time zone: "times" is all but those that are bare dates.
+Zones = Literal["all", "times", "none"]
 
 
 def days_of(moments: pd.Series, period: float = 0.0, phase: float = 0.0) -> np.ndarray:
@@ -31,23 +40,53 @@ class DateFeature(Encoder, tag="date"):
 
 
 class DateColumn(Column, tag="date"):
-    """A column of moments, typed or written with day, month and year in `date_order`."""
+    """A column of moments or periods, typed or written.
+
+    Attributes:
+        date_order: The order of day, month and year.
+        digits: What a run of digits means.
+        last_year: Two-digit years lie in the hundred that end with this one.
+        zones: Which cells have a time zone.
+    """
 
     encoders = (DateFeature,)
 
     date_order: DateOrder | None = None
+    digits: Digits = ""
+    last_year: int | None = None
+    zones: Zones | None = None
 
     @classmethod
     def infer(cls, raw: RawColumn) -> Column | None:
-        if raw.cells.dtype.kind != "M" and not dates_prevail(raw.text):
+        if (moments := typed_dates(raw.cells, raw.missing)) is not None:
+            last_year = choose_last_year(raw.name, np.zeros(0), years_of(moments))
+            column = cls(raw.name, last_year=last_year, zones="all" if _has_zone(raw.cells) else "none")
+        elif not matches(raw.text.texts, r"\d\d").any():
             return None
-        moments, order = read_dates(raw.cells, raw.missing, raw.hints.date_order)
-        if is_constant(moments):
-            return UnusedColumn(raw.name, raw.missing, "constant")
-        return cls(raw.name, raw.missing, order)
+        else:
+            digits = "year" if isinstance(raw.cells.dtype, pd.PeriodDtype) else written_digits(raw)
+            if not dates_prevail(text := spelt_out(raw.text, digits)):
+                return None
+            dates = Dates.of(text, raw.hints.date_order)
+            years, zoned = years_of(dates.moments), dates.zoned
+            last_year = choose_last_year(raw.name, years[dates.short], years)
+            zones: Zones = "all" if zoned.all() else "times" if zoned.any() else "none"
+            _check_zones(dates, zones, "other")
+            column = cls(raw.name, raw.missing, dates.order, digits, last_year, zones)
+            moments = dates.by_row(last_year)
+        return UnusedColumn(raw.name, raw.missing, "constant") if is_constant(moments) else column
 
     def read(self, raw: RawColumn) -> np.ndarray:
-        return read_dates(raw.cells, raw.missing, raw.hints.date_order, self.date_order)[0]
+        if (moments := typed_dates(raw.cells, raw.missing)) is not None:
+            zoned = _has_zone(raw.cells)
+            if self.zones and zoned != (self.zones != "none") and raw.cells.notna().any():
+                raise InputError(f"Column {raw.name!r} {_other_zone(zoned, 'training')}")
+            return moments
+        text = spelt_out(raw.text, self.digits or "year-first")
+        dates = Dates.of(text, raw.hints.date_order, self.date_order)
+        if self.zones:
+            _check_zones(dates, self.zones, "training")
+        return dates.by_row(self.last_year)
 
     @classmethod
     def fit_encoders(cls, typed: pd.DataFrame, workspace: Workspace) -> list[Encoder]:
@@ -63,3 +102,27 @@ class DateColumn(Column, tag="date"):
                 if scaling.spread > (1e-6 if period else 0):
                     encoders.append(DateFeature(name, scaling, period, phase))
         return encoders
+
+
+def written_digits(raw: RawColumn) -> Digits:
+    """Return the form in which a column's runs of digits are dates, if they are."""
+    return digits_of(raw.text.without(VALUE_GAPS), names_a_date(raw.name))
+
+
+def _has_zone(cells: pd.Series) -> bool:
+    return getattr(getattr(cells.dtype, "pyarrow_dtype", cells.dtype), "tz", None) is not None
+
+
+def _check_zones(dates: Dates, zones: Zones, others: str) -> None:
+    """A time with no zone could be local or UTC, so beside times with one it has no sure place."""
+    odd = dates.zoned if zones == "none" else ~dates.zoned & (dates.timed | (zones == "all"))
+    if odd.any():
+        raise dates.cells.error(odd, _other_zone(zones == "none", others))
+
+
+def _other_zone(zoned: bool, others: str) -> str:
+    if zoned:
+        return (
+            f"has a time zone, but the {others} values had none. Convert it to their zone, and remove that."
+        )
+    return f"has no time zone, but the {others} values had one. Add its zone or its offset, such as +01:00."

@@ -17,12 +17,14 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from elliptic_loss.archive import filed, under
-from elliptic_loss.cells.dates import dates_prevail, read_dates
-from elliptic_loss.cells.names import name_key, names_a_key, names_an_index
+from elliptic_loss.cells.dates import Dates, dates_prevail, typed_dates
+from elliptic_loss.cells.names import as_names, name_key, names_a_key, names_an_index
 from elliptic_loss.cells.numbers import Notation, Numbers, typed_numbers
+from elliptic_loss.cells.spellings import Spelling
 from elliptic_loss.data.dataset import Dataset
-from elliptic_loss.data.keys import codes_of
+from elliptic_loss.data.keys import codes_of, spelt_as
 from elliptic_loss.data.split import Split
+from elliptic_loss.data.targets import read_target
 from elliptic_loss.features.base import Column, Encoder, MissingIndicator, RawColumn, UnusedColumn, Workspace
 from elliptic_loss.features.category import CategoryColumn, OneHot, has_categorical_dtype
 from elliptic_loss.features.date import DateColumn, DateFeature, days_of
@@ -142,6 +144,7 @@ def run_from_format_1(old: Json, tensors: Tensors, dataset: Dataset, workspace: 
     which stand below, and the hash shows whether they are the same.
     """
     settings, workspace = workspace.settings, replace(workspace, training=True)
+    dataset = _with_merged_spellings(dataset, settings)
     data = TrainingData(dataset, workspace, _featurizer(dataset.frame, workspace))
     supervision, inputs = Supervision(dataset, settings), data.inputs()
     unseen = tensors["state/draw"][: tensors["losses"].shape[1] - 1].numpy() == 0
@@ -179,6 +182,19 @@ def run_from_format_1(old: Json, tensors: Tensors, dataset: Dataset, workspace: 
     return Run(msgspec.convert(plan, Plan), Split(fold), codes_of(dataset.groups), _without_bins(tensors))
 
 
+def _with_merged_spellings(dataset: Dataset, settings: Settings) -> Dataset:
+    """Format 1 read all labels and keys in their canonical spelling."""
+    target, merged = dataset.target, Spelling()
+    if target.reading.spelling.match != merged.match:
+        positive = as_names(settings.positive)
+        target = read_target(target.cells, settings.hints, "classification", positive, spelling=merged)
+    groups, units = (
+        None if keys is None else spelt_as(keys, [merged] * keys.shape[1])
+        for keys in (dataset.group_cells, dataset.unit_cells)
+    )
+    return replace(dataset, target=target, group_cells=groups, unit_cells=units)
+
+
 def _known_settings(old: Json, settings: Settings, fold: np.ndarray, data: TrainingData) -> Json:
     """Return what a format 1 checkpoint shows of the settings that it began with."""
     (method, fields), (worst, with_groups), recipe = old["method"][0], old["objective"], old["recipe"]
@@ -214,8 +230,10 @@ def _featurizer(frame: pd.DataFrame, workspace: Workspace) -> Featurizer:
             scalings = map(_fitted_scaling, encoder.embed(frame["image"], workspace).T)
             encoder.scaling = VectorScaling(tuple(pair for pair in enumerate(scalings) if pair[1].spread > 0))
         return Featurizer(Schema((ImageColumn("image"),)), (encoder,))
-    schema = Schema.infer(frame, workspace.settings.hints, _inferred_column)
-    typed, encoders = schema.read(frame, workspace.settings.hints), list[Encoder]()
+    hints = workspace.settings.hints
+    hints = replace(hints, drop=hints.drop + as_names(workspace.settings.groups))  # No group was a feature.
+    schema = Schema.infer(frame, hints, _inferred_column)
+    typed, encoders = schema.read(frame, hints), list[Encoder]()
     names = sorted(typed, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(12), name_key(name)))
     masses, levels, room = [], [], min(512, 250_000_000 // len(typed))
     for rank, name in enumerate(names):
@@ -258,6 +276,7 @@ def _inferred_column(raw: RawColumn, declared: type[Column] | None) -> Column:
         whole, numbers = raw.cells.infer_objects().dtype.kind in "iu", Numbers.of(raw.text)
         if values is None and (declared or (numbers.prevail() and (numbers.valid.all() or not is_key))):
             values, notation = numbers.read(raw.hints.decimal, None, raw.table_mark)
+            notation = Notation(notation.decimal, notation.marks, notation.percent)
             whole = not np.nansum(values % 1) if is_key else notation.decimal not in notation.marks
         if values is not None:
             column = NumberColumn(name, raw.missing, notation, bool(declared))
@@ -267,7 +286,10 @@ def _inferred_column(raw: RawColumn, declared: type[Column] | None) -> Column:
             counts = len(values) >= 20 and values[0] in (0, 1) and (np.diff(values) == 1).all()
             return unless_unused(column, len(set(present)), len(present), counts, is_constant(values))
         if raw.cells.dtype.kind == "M" or dates_prevail(raw.text):
-            moments, order = read_dates(raw.cells, raw.missing, raw.hints.date_order)
+            moments, order = typed_dates(raw.cells, raw.missing), None
+            if moments is None:
+                dates = Dates.of(raw.text, raw.hints.date_order)
+                moments, order = dates.by_row(), dates.order
             dated = DateColumn(name, raw.missing, order)
             return UnusedColumn(name, reason="constant") if is_constant(moments) else dated
     text = raw.text.as_categories(keeps_na := raw.text.has_code_na())
