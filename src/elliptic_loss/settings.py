@@ -10,9 +10,10 @@ from itertools import product
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from elliptic_loss.cells.hints import Hints
-from elliptic_loss.cells.names import as_names, name_key
+from elliptic_loss.cells.names import as_names, name_key, split_names
 from elliptic_loss.errors import InputError, check_choice, check_count, check_number, setting
 
 Names = str | Sequence[str] | None
@@ -85,11 +86,13 @@ class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings
 
     @property
     def hints(self) -> Hints:
-        """How to read the columns. Those that name groups or units are not features."""
+        """How to read the columns. Units are not features, and nor are groups that are given no kind."""
         marks = (self.missing or {}).items()
         missing = tuple((str(column), mark) for column, given in marks for mark in as_names(given))
-        unused = as_names(self.drop) + as_names(self.groups) + as_names(self.split_by)
         categorical, numeric = as_names(self.categorical), as_names(self.numeric)
+        declared = set(map(name_key, categorical + numeric))
+        groups = tuple(name for name in as_names(self.groups) if name_key(name) not in declared)
+        unused = as_names(self.drop) + groups + as_names(self.split_by)
         return Hints(categorical, numeric, unused, missing, self.decimal, self.date_order)
 
     @property
@@ -108,6 +111,15 @@ class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings
     def changed(self, family: type) -> list[str]:
         """Return the names of the settings in one of the families above that are not at their defaults."""
         return [field.name for field in fields(family) if getattr(self, field.name) != field.default]
+
+    def with_lists_split(self, frame: pd.DataFrame) -> Self:
+        """Read the columns' names as the command's flags give them, where a,b may mean two."""
+        roles: dict[str, Any] = {role: split_names(frame, getattr(self, role)) or None for role in _ROLES}
+        missing: dict[str, list[str]] = {}
+        for names, marks in (self.missing or {}).items():
+            for name in split_names(frame, names):
+                missing.setdefault(name, []).extend(as_names(marks))
+        return replace(self, **roles, missing=missing or None)
 
     def without_columns(self, names: Iterable[object]) -> Self:
         """Forget what was said of these columns, which the model will never see."""

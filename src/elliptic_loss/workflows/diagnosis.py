@@ -5,9 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from elliptic_loss.cells.meanings import names_a_person
 from elliptic_loss.cells.names import ColumnFinder, listed, names_a_key
+from elliptic_loss.cells.spellings import code_twins, merged_note
 from elliptic_loss.cells.text import ColumnText
 from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.keys import spellings_of
+from elliptic_loss.features.category import CategoryColumn
 from elliptic_loss.features.schema import Schema
 
 _SAMPLE_ROWS = 10_000
@@ -17,14 +21,28 @@ _MOST_TERMS = 6
 
 
 def diagnose(dataset: Dataset, typed: pd.DataFrame, schema: Schema) -> list[str]:
-    """Sentences on columns that give the target away, stand still within a group, or repeat an ID."""
+    """Sentences on giveaways of the target, columns still within a group, repeated IDs and spellings."""
     rows = np.random.default_rng(0).permutation(len(typed))[:_SAMPLE_ROWS]
     found = list(_giveaways(typed.iloc[rows], dataset.y[rows], regression=not dataset.classes))
     if dataset.groups is not None:
         found += _group_quirks(typed, dataset.groups)
     if dataset.units is None:
         found += _repeated_ids(dataset.frame, schema)
-    return found
+    return [*found, *dict.fromkeys(_spellings(dataset, schema))]
+
+
+def _spellings(dataset: Dataset, schema: Schema) -> Iterator[str]:
+    if apart := [
+        c.name for c in schema.used if isinstance(c, CategoryColumn) and c.spelling.match != "loose"
+    ]:
+        yield (
+            f"In {listed(apart)}, values that differ only in spelling, such as letter case or zeros, are "
+            "different categories. If they mean the same, spell them alike."
+        )
+    for keys in (keys for keys in (dataset.group_cells, dataset.unit_cells) if keys is not None):
+        for (name, cells), spelling in zip(keys.items(), spellings_of(keys), strict=True):
+            if spelling.match == "loose" and not code_twins(ColumnText.of(cells).as_categories(True)).empty:
+                yield merged_note(name)
 
 
 def _giveaways(features: pd.DataFrame, y: np.ndarray, regression: bool) -> Iterator[str]:
@@ -103,7 +121,7 @@ def _group_quirks(features: pd.DataFrame, groups: np.ndarray) -> Iterator[str]:
 def _repeated_ids(raw_frame: pd.DataFrame, schema: Schema) -> Iterator[str]:
     find = ColumnFinder(raw_frame)
     for column in schema.columns:
-        is_key = names_a_key(column.name)
+        is_key = names_a_key(column.name) or names_a_person(column.name)
         if not (is_key or column.kind == "id") or column.name not in find:
             continue
         counts = ColumnText.of(raw_frame[find(column.name)], column.missing).as_categories(False).counts()

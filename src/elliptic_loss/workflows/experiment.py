@@ -1,6 +1,6 @@
 """Data to train on, and the rows on which the result is scored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -29,6 +29,7 @@ class Experiment:
         digest: Identifies the files.
         columns: Each column's name, and its kind or role.
         notes: Sentences for the user, to which training adds.
+        private_notes: Sentences that may name one row's value, so they are printed but never saved.
         row_numbers: The scored rows' places in their file, if those are not 1, 2, 3 and so on.
     """
 
@@ -37,6 +38,7 @@ class Experiment:
     digest: str
     columns: list[tuple[str, str]]
     notes: list[str]
+    private_notes: list[str] = field(default_factory=list)
     row_numbers: np.ndarray | None = None
 
     def __post_init__(self) -> None:

@@ -8,9 +8,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.cells.names import ColumnFinder, as_names, find_column, name_key
+from elliptic_loss.cells.names import (
+    ColumnFinder,
+    as_names,
+    find_column,
+    name_key,
+    possible_names,
+    split_names,
+)
 from elliptic_loss.data.dataset import Dataset
-from elliptic_loss.data.keys import key_columns
+from elliptic_loss.data.keys import key_columns, spellings_of, spelt_as
 from elliptic_loss.data.split import Split, copies_in
 from elliptic_loss.data.targets import Target, read_target, refuse_constant
 from elliptic_loss.errors import InputError, prefixed, setting
@@ -53,17 +60,21 @@ def open_experiment(files: DataFiles, workspace: Workspace, checkpoint: Path | N
     """Read and check all the data. To resume a `checkpoint`, its columns are read as that run read them."""
     settings, notes = workspace.settings, list[str]()
     keys = as_names(settings.groups) + as_names(settings.split_by)
-    named = [*filter(None, [files.target, files.image_column]), *keys]
+    named = [*filter(None, [files.target, files.image_column]), *possible_names(keys)]
     if is_image_source(files.data):
         images: ImageSet | None = open_images(files.data, files.image_column, files.layout, named)
     else:
         frame = read_table(files.data, files.layout, named, notes)
-        dropped = frame.columns.map(name_key).isin(map(name_key, as_names(settings.drop)))
+        dropped = frame.columns.map(name_key).isin(map(name_key, split_names(frame, settings.drop)))
         images = images_in_table(frame.loc[:, ~dropped], files.data, files.image_column, notes)
     if images is None:
+        workspace = replace(workspace, settings=settings.with_lists_split(frame))
         return _table_experiment(frame, notes, files, workspace, checkpoint)
     if files.test is not None:
         images = images.tested_on(open_images(files.test, files.image_column, files.layout, named))
+    # A dropped column may be gone from the images' table, but its name still has to be told from a list.
+    listing = images.table if is_image_source(files.data) else frame
+    workspace = replace(workspace, settings=settings.with_lists_split(listing))
     return image_experiment(images, files, workspace, checkpoint)
 
 
@@ -72,7 +83,8 @@ def _target(column: pd.Series, table: pd.DataFrame, settings: Settings) -> Targe
 
 
 def _dataset(inputs: pd.DataFrame, target: Target, table: pd.DataFrame, settings: Settings) -> Dataset:
-    keys = (key_columns(table, as_names(names)) for names in (settings.groups, settings.split_by))
+    declared = settings.hints.categorical
+    keys = (key_columns(table, as_names(names), declared) for names in (settings.groups, settings.split_by))
     return Dataset(inputs, target, *keys)
 
 
@@ -84,7 +96,7 @@ def _training_data(dataset: Dataset, workspace: Workspace, checkpoint: Path | No
 
 
 def _table_experiment(
-    frame: pd.DataFrame, notes: list[str], files: DataFiles, workspace: Workspace, checkpoint: Path | None
+    frame: pd.DataFrame, private: list[str], files: DataFiles, workspace: Workspace, checkpoint: Path | None
 ) -> Experiment:
     settings = workspace.settings
     if files.target is None:
@@ -98,35 +110,50 @@ def _table_experiment(
     dataset = _dataset(frame.drop(columns=name), target, frame, settings)
     own = replace(settings.without_columns([name]), task=target.reading.task)
     data = _training_data(dataset, replace(workspace, settings=own), checkpoint)
-    test = None
+    test, notes = None, list(data.dataset.target.notes)
     if files.test is not None:
-        test = _test_table(files.test, files.layout, list(frame.columns), data, settings, notes)
+        tested = read_table(files.test, files.layout, list(frame.columns), private)
+        with prefixed(files.test):
+            test = _test_table(tested, data, settings, notes)
 
-    roles = dict.fromkeys(map(name_key, as_names(settings.split_by)), "split-by")
-    roles |= dict.fromkeys(map(name_key, as_names(settings.groups)), "group")
-    columns = [(name, roles.get(name_key(name), kind)) for name, kind in data.schema.kinds.items()]
     digest = " ".join(map(_sha256, filter(None, [files.data, files.test])))
-    experiment = Experiment(data=data, test=test, digest=digest, columns=columns, notes=notes)
+    columns = _roles(data.schema.kinds, settings)
+    experiment = Experiment(
+        data=data, test=test, digest=digest, columns=columns, notes=notes, private_notes=private
+    )
     if data.typed.shape[1] == 0:
         raise InputError("No column is left to learn from. Keep one with --numeric or --categorical.")
     notes += diagnose(data.dataset, data.typed, data.schema)
     return experiment
 
 
-def _test_table(
-    path: Path, layout: Layout, columns: list[str], data: TrainingData, settings: Settings, notes: list[str]
-) -> Dataset:
-    frame, reading = read_table(path, layout, columns, notes), data.dataset.target.reading
+def _roles(kinds: dict[str, str], settings: Settings) -> list[tuple[str, str]]:
+    """Each column's kind or role. A group that is a feature has both."""
+    groups, units = (set(map(name_key, as_names(names))) for names in (settings.groups, settings.split_by))
+
+    def role(name: str, kind: str) -> str:
+        if name_key(name) in groups:
+            return "group" if kind == "dropped" else f"{kind} and group"
+        return "split-by" if name_key(name) in units else kind
+
+    return [(name, role(name, kind)) for name, kind in kinds.items()]
+
+
+def _test_table(frame: pd.DataFrame, data: TrainingData, settings: Settings, notes: list[str]) -> Dataset:
+    train, reading = data.dataset, data.dataset.target.reading
     if not all(name in ColumnFinder(frame) for name in as_names(settings.split_by)):
         settings = replace(settings, split_by=None)
-    with prefixed(path):
-        target = reading.read(frame[find_column(frame, reading.name)], settings.hints, frame)
-        test, typed = _dataset(frame, target, frame, settings), data.schema.read(frame, settings.hints)
+    target = reading.read(frame[find_column(frame, reading.name)], settings.hints, frame)
+    test, typed = _dataset(frame, target, frame, settings), data.schema.read(frame, settings.hints)
+    groups, units = (
+        own if own is None or trained is None else spelt_as(own, spellings_of(trained))
+        for own, trained in ((test.group_cells, train.group_cells), (test.unit_cells, train.unit_cells))
+    )
     notes.append(Profile.of(data.typed).shift(typed))
     trained, tested = np.split(copies_in(pd.concat([data.typed, typed])), [len(data.typed)])
     if repeated := np.isin(tested, trained).sum():
         notes.append(f"{repeated:,} of the {len(frame):,} test rows repeat a training row's features.")
-    return test
+    return replace(test, group_cells=groups, unit_cells=units)
 
 
 def _sha256(path: Path) -> str:
@@ -138,14 +165,16 @@ def image_experiment(
     images: ImageSet, files: DataFiles, workspace: Workspace, checkpoint: Path | None = None
 ) -> Experiment:
     """The only input is the image. The other columns of its table can be the target, groups or units."""
-    settings, table, notes, split = workspace.settings, images.table, list(images.notes), images.parts()
+    settings, table, split = workspace.settings, images.table, images.parts()
     hints, digests = settings.hints, images.pictures.digests()
     if (name := files.target or images.target) is None:
         raise InputError("Name the column to predict with --target, or sort the images into class folders.")
     for named in (*hints.drop, *hints.numeric, *hints.categorical, *(column for column, _ in hints.missing)):
         find_column(table, named)
     column = table[find_column(table, name)]
-    reading = _target(column[split != TEST], table, settings).reading
+    trained = _target(column[split != TEST], table[split != TEST], settings)
+    # The classes that come with a set of images are no guess.
+    reading, notes = trained.reading, list(trained.notes if files.target else ())
     groups = as_names(settings.groups) or [g for g in images.groups if find_column(table, g) != column.name]
     target = reading.read(column, hints, table)
     whole = _dataset(images.pictures.as_frame(), target, table, replace(settings, groups=groups))
@@ -175,5 +204,6 @@ def image_experiment(
         digest=hashlib.sha256(digests.tobytes() + described.tobytes() + split.tobytes()).hexdigest(),
         columns=[("image", "image"), *((group, "group") for group in groups)],
         notes=notes,
+        private_notes=list(images.notes),
         row_numbers=tested + 1 if len(tested) and files.test is None else None,
     )
