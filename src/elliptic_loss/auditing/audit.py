@@ -85,7 +85,7 @@ def audit(
     hints = Settings(categorical=categorical, numeric=numeric, drop=drop, **notation).hints
     names, groups, positive = as_names(predictions), as_names(groups), as_names(positive)
     given = AuditInputs.read(data, str(target), names, groups, model, hints, task or "auto", positive)
-    outcome, typed, notes = given.outcome, given.schema.read(data, hints), []
+    outcome, typed, notes = given.outcome, given.schema.read(data, hints), list(given.notes)
     if typed.shape[1] == 0:
         notes.append("The table has no feature columns, so regions and distances cannot be found.")
     if unknown := given.columns.classes[len(given.columns.target.classes) :]:

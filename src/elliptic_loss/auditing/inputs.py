@@ -71,6 +71,7 @@ class AuditInputs:
     schema: Schema
     roles: list[tuple[str, str]]  # how each column was read
     model: CalledModel | None
+    notes: tuple[str, ...]
 
     @classmethod
     def read(
@@ -124,16 +125,18 @@ class AuditInputs:
                 f"{target!r} and its predictions are the same whole numbers, which may be labels or "
                 f"quantities. Give {setting('task', 'classification')} or {setting('task', 'regression')}."
             )
-        dataset = Dataset(frame, truth, key_columns(frame, groups))
+        dataset = Dataset(frame, truth, key_columns(frame, groups, hints.categorical))
         check_groups(dataset.groups)
         outcome = dataset.outcome(predicted, tuple(columns.classes))
         if not np.isfinite(outcome.losses.sum()):
             raise InputError(f"The errors of {listed(names)} are too large to square. Rescale the target.")
 
-        roles = dict.fromkeys(groups, "group") | roles
+        declared = set(map(find, hints.categorical + hints.numeric))
+        roles = {name: "group" for name in groups if name not in declared} | roles
         schema = Schema.infer(frame, replace(hints, drop=(*hints.drop, *roles)), target=truth)
-        kinds = [(name, roles.get(name, kind)) for name, kind in schema.kinds.items()]
-        return cls(outcome, columns, schema, kinds, called)
+        shown = {name: f"{schema.kinds[name]} and group" for name in groups} | roles
+        kinds = [(name, shown.get(name, kind)) for name, kind in schema.kinds.items()]
+        return cls(outcome, columns, schema, kinds, called, truth.notes)
 
     def predictions_of(self, new: pd.DataFrame) -> Prediction | None:
         """Those of new rows, which need have none."""

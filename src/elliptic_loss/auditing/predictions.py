@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import permutations
 from typing import Self
 
 import numpy as np
@@ -19,7 +18,7 @@ from elliptic_loss.limits import MAX_CLASSES
 
 PROBA = "proba_"
 _NO_AND_YES = [("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive")]
-_BOOLEANS = [("0", "1"), ("false", "true")]
+_BOOLEANS = {"0": False, "false": False, "1": True, "true": True}
 _ROUNDING = 0.005  # of each probability, as when it is saved with two decimals
 
 
@@ -90,13 +89,12 @@ class PredictionColumns:
         return Prediction(self._labels(frame[find_column(frame, self.answer)], may_add=False), proba)
 
     def _class_of(self, label: str) -> int | None:
-        if label in self.classes:
-            return self.classes.index(label)
-        if (key := canonical(label)) in (keys := [canonical(name) for name in self.classes]):
+        level = self.target.spelling.level
+        if (key := level(label)) in (keys := [level(name) for name in self.classes]):
             return keys.index(key)
-        for own, other in permutations(_BOOLEANS):
-            if key in other and set(keys[: len(self.target.classes)]) == set(own):
-                return keys.index(own[other.index(key)])
+        truths = [_BOOLEANS.get(name) for name in keys[: len(self.target.classes)]]
+        if key in _BOOLEANS and truths in ([False, True], [True, False]):
+            return truths.index(_BOOLEANS[key])
         try:
             return int(self.target.read(pd.Series([label])).values[0])
         except InputError:
@@ -124,7 +122,7 @@ class PredictionColumns:
             )
 
     def _holds_labels(self, column: pd.Series) -> bool:
-        cells = ColumnText.of(column).as_categories(self.target.keeps_na)
+        cells = self.target.spelling.present(ColumnText.of(column), self.target.keeps_na)
         if len(cells.texts) > MAX_CLASSES:
             return False
         known = np.array([self._class_of(text) is not None for text in cells.texts.to_pylist()], dtype=bool)
@@ -149,7 +147,7 @@ class PredictionColumns:
         return 1
 
     def _labels(self, column: pd.Series, may_add: bool) -> np.ndarray:
-        cells = ColumnText.of(column).as_categories(self.target.keeps_na)
+        cells = self.target.spelling.present(ColumnText.of(column), self.target.keeps_na)
         _refuse(cells.codes < 0, column, "the prediction is missing")
         indices = []
         for position, text in enumerate(cells.texts.to_pylist()):

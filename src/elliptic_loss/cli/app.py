@@ -137,9 +137,9 @@ def audit(
     from elliptic_loss.workflows.audit import run_audit
 
     layout, options = files.layout(), given(columns) | files.notation()
-    options.update(new=new, random_state=seed, overwrite=overwrite)
+    options.update(new=new, random_state=seed, overwrite=overwrite, notes=(notes := list[str]()))
     result = run_audit(data, target=target, predictions=prediction, out=out, layout=layout, **options)
-    display.say(*result.summary(), f"Wrote audit.json, report.html and the tables of rows in {out}")
+    display.say(*notes, *result.summary(), f"Wrote audit.json, report.html and the tables of rows in {out}")
 
 
 @app.command()

@@ -69,7 +69,7 @@ class Terminal:
             kinds.setdefault(label, []).append(name)
         say(*(f"  {kind}: {listed(names, 40)}" for kind, names in kinds.items()))
         self._notes, self._said = experiment.notes, len(experiment.notes)
-        say(*(f"Note: {note}" for note in experiment.notes))
+        say(*(f"Note: {note}" for note in experiment.private_notes + experiment.notes))
 
     def task(self, name: str) -> Callable[[float], None]:
         self._bar.start()

@@ -25,12 +25,10 @@ class Split:
 
     @classmethod
     def of(cls, dataset: Dataset, copies: np.ndarray, folds: int, seed: int) -> Self:
-        """Deal the rows into folds, stratified by target and group. Given validation rows are the one fold.
+        """Deal the rows into folds, stratified by target and group.
 
         Rows with the same number in `copies`, and the rows of one unit, stay together.
         """
-        if dataset.validation is not None:
-            return cls(dataset.validation.astype(np.int64) - 1)
         units = copies if dataset.units is None else joined(pd.factorize(dataset.units)[0], copies, folds)
         y = dataset.y.reshape(len(dataset), -1)[:, 0]
         strata = y if dataset.classes else pd.qcut(y.argsort().argsort(), 10, labels=False)

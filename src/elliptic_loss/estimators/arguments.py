@@ -34,11 +34,12 @@ def as_dataset(
         validation = np.asarray(validation)
         if validation.dtype != bool or validation.shape != (len(frame),) or len(np.unique(validation)) < 2:
             raise InputError("validation must be one boolean per row, true for some rows but not all.")
+    target = read_classes(y, frame) if settings.task == "classification" else _values(y, settings.hints)
     return Dataset(
         frame,
-        read_classes(y) if settings.task == "classification" else _values(y, settings.hints),
-        _keys(frame, "groups", settings.groups, groups),
-        _keys(frame, "split_by", settings.split_by, split_by),
+        target,
+        _keys(frame, "groups", groups, settings, target),
+        _keys(frame, "split_by", split_by, settings, target),
         None if sample_weight is None else read_sample_weights(sample_weight, len(frame)),
         validation,
     )
@@ -57,12 +58,16 @@ def _values(y: Any, hints: Hints) -> Target:
     return replace(targets[0], cells=table, values=np.column_stack([target.values for target in targets]))
 
 
-def _keys(frame: pd.DataFrame, name: str, named: Any, given: Any) -> pd.DataFrame | None:
-    columns = as_names(named)
+def _keys(
+    frame: pd.DataFrame, name: str, given: Any, settings: Settings, target: Target
+) -> pd.DataFrame | None:
+    columns = as_names(getattr(settings, name))
     if columns and given is not None:
         raise InputError(f"{name} is given twice, to the constructor and to fit. Keep one.")
     if len(columns) == len(frame) > frame.shape[1]:
         raise InputError(f"The constructor takes {name} as column names. Give one entry per row to fit.")
     if isinstance(given, str):
         raise InputError(f"fit takes {name} as one entry per row. Name a column in the constructor instead.")
-    return key_columns(frame, columns) if given is None else as_columns(given)
+    if given is not None:
+        return as_columns(given)
+    return key_columns(frame, columns, settings.hints.categorical, target.values)

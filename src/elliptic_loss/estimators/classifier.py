@@ -35,7 +35,8 @@ class EllipticClassifier(ClassifierMixin, DecisionSettings, TableEstimator):
         folds: How many folds, which also make the ensemble. `"auto"` gives large data fewer.
         device: Where to train: `"auto"`, `"cpu"`, `"cuda"` or `"cuda:N"`.
         random_state: The same one gives the same model on the same machine.
-        groups: Columns whose values are subpopulations, such as sex or site. They are not features.
+        groups: Columns whose values are subpopulations, such as sex or site. They are features only if
+            `categorical` or `numeric` names them too.
         split_by: Columns whose values are units that stay within one fold. They are not features.
         categorical: Columns to read as categories, whatever they look like.
         numeric: Columns to read as numbers. Text in them counts as missing.

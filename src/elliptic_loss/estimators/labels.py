@@ -20,11 +20,14 @@ def declared_categories(y: Any) -> pd.Series | None:
     return column if isinstance(getattr(column, "dtype", None), pd.CategoricalDtype) else None
 
 
-def read_classes(y: Any) -> Target:
-    """The labels come back in y's own type, and in the sorted order that scikit-learn expects."""
+def read_classes(y: Any, frame: pd.DataFrame) -> Target:
+    """The labels come back in y's own type, and in the sorted order that scikit-learn expects.
+
+    The inputs in `frame` may show that two spellings are different classes.
+    """
     declared = declared_categories(y := as_pandas(y))
     cells, given = _undeclared(y) if declared is None else (declared.rename("y"), _values_of(declared))
-    target = read_target(cells, task="classification")
+    target = read_target(cells, task="classification", table=frame if len(frame) == len(cells) else None)
 
     _, first, counts = np.unique(pd.factorize(given)[0], return_index=True, return_counts=True)
     try:

@@ -56,6 +56,8 @@ def seed_of(settings: Settings) -> int:
 
 def split_of(data: TrainingData, settings: Settings, seed: int) -> Split:
     folds = settings.count("folds", least=2)
+    if data.dataset.validation is not None:
+        return Split(np.where(data.dataset.validation, 0, -1))
     if data.fine_tuned:
         return Split.of(data.dataset, data.copies, folds or IMAGE_PARTS, seed).first_fold_only()
     return Split.of(data.dataset, data.copies, folds or table_folds(len(data.dataset)), seed)

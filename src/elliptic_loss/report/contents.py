@@ -1,7 +1,7 @@
 """What each kind of report is made from. Nothing here draws, so that a workflow can import it freely."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -135,4 +135,4 @@ class AuditReport:
     features: np.ndarray | None = None
     expected_loss: np.ndarray | None = None  # of each row, from the other rows
     columns: Sequence[tuple[str, str]] = ()
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()

@@ -29,6 +29,7 @@ from elliptic_loss.io.images.sets import TEST, TRAIN, VALIDATION, ImageSet
 from elliptic_loss.io.tables.layout import Layout
 from elliptic_loss.io.tables.reading import read_table
 from elliptic_loss.model.checkpoint import read_checkpoint
+from elliptic_loss.model.near_copies import thumbnails, with_near_copies
 from elliptic_loss.model.plan import IMAGE_PARTS
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.settings import ImageSettings, Settings
@@ -185,8 +186,9 @@ def image_experiment(
     if TEST not in split and (VALIDATION in split or not frozen):
         # The same rows for every seed and method, so that their scores can be paired.
         train = np.flatnonzero(split == TRAIN)
-        parts = Split.of(whole.take(train), pd.factorize(digests[train])[0], IMAGE_PARTS, seed=0)
-        aside = parts.held_out()[0]
+        pool, pixels = whole.take(train), thumbnails(images.pictures.take(train))
+        copies = with_near_copies(pd.factorize(digests[train])[0], pixels, pool)
+        aside = Split.of(pool, copies, IMAGE_PARTS, seed=0).held_out()[0]
         split[train[aside]] = TEST
         notes.append(f"With no test part, {len(aside):,} training images are set aside for scores.")
     train, tested = np.flatnonzero(split != TEST), np.flatnonzero(split == TEST)
