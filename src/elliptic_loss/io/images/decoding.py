@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from elliptic_loss.errors import InputError
-from elliptic_loss.io.images.pixels import check_area, upright_rgb
+from elliptic_loss.io.images.pixels import check_area, check_one_frame, upright_rgb
 from elliptic_loss.limits import MAX_IMAGE_PIXELS
 
 # A path, or uint8 pixels of shape (H, W, 1 or 3).
@@ -25,6 +25,7 @@ FORMATS = {
     "GIF": (".gif",),
     "TIFF": (".tif", ".tiff"),
     "WEBP": (".webp",),
+    "AVIF": (".avif",),
     "PPM": (".ppm", ".pgm", ".pbm"),
 }
 SUFFIXES = tuple(suffix for suffixes in FORMATS.values() for suffix in suffixes)
@@ -66,6 +67,7 @@ def _opened(path: str) -> Iterator[tuple[Image.Image, BufferedReader]]:
     try:
         with Path(path).open("rb") as file, Image.open(file, formats=list(FORMATS)) as image:
             check_area(*image.size)
+            check_one_frame(image)
             yield image, file
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

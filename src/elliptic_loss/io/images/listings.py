@@ -1,5 +1,6 @@
 """A table in which one column holds the paths of images."""
 
+import shlex
 from collections.abc import Hashable
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def read_listing(frame: pd.DataFrame, folder: Path, image_column: str | None) ->
     # The name `image` is kept for the paths, so another column of that name gives way.
     namesakes = [label for label in frame.columns if name_key(label) == "image" and label != column]
     table = frame.rename(columns={label: f"{label}_original" for label in namesakes}).assign(image=names)
-    return listed_images(folder, table, split, notes=notes)
+    way_out = "" if image_column else f" To fit on the other columns, give --drop {shlex.quote(str(column))}."
+    return listed_images(folder, table, split, notes=notes, way_out=way_out)
 
 
 def _texts(column: pd.Series) -> pd.Series:
@@ -35,7 +37,10 @@ def _path_column(frame: pd.DataFrame) -> Hashable | None:
     sample = frame.iloc[:: 1 + len(frame) // _SAMPLE_ROWS]
     found = [label for label, cells in sample.items() if _are_paths(cells.tolist())]
     if len(found) > 1:
-        raise InputError(f"The columns {listed(found)} all hold image paths. Choose one with --image-column.")
+        raise InputError(
+            f"The columns {listed(found)} all hold image paths. Choose one with --image-column, "
+            "or fit on the other columns with --drop."
+        )
     return found[0] if found else None
 
 

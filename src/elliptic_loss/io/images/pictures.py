@@ -14,7 +14,7 @@ from PIL import Image
 
 from elliptic_loss.errors import InputError, check_count
 from elliptic_loss.io.images.decoding import Stored, examine, square
-from elliptic_loss.io.images.pixels import image_stack, upright_rgb
+from elliptic_loss.io.images.pixels import check_one_frame, image_stack, upright_rgb
 from elliptic_loss.limits import MAX_IMAGE_SIZE
 
 Selection = list[int] | np.ndarray | slice
@@ -130,6 +130,7 @@ def _store(item: Any, position: int) -> Stored:
         return str(Path(item).absolute())
     try:
         if isinstance(item, Image.Image):
+            check_one_frame(item)
             return np.asarray(upright_rgb(item))
         if getattr(item, "ndim", 0) > 1:
             return image_stack(np.asarray(item)[None])[0]

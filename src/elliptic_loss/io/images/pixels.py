@@ -1,17 +1,35 @@
 """Pixels of any depth, colour mode and axis order into 8-bit grey or RGB, channels last."""
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
+from PIL.TiffImagePlugin import TiffImageFile
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.limits import MAX_IMAGE_PIXELS
 
 CHANNELS = (1, 3, 4)
+# The TIFF tag NewSubfileType, and its bits for a smaller copy and for a mask.
+_SUBFILE_TYPE, _COPY_OR_MASK = 254, 0b101
 
 
 def check_area(width: int, height: int) -> None:
     if not 0 < width * height <= MAX_IMAGE_PIXELS:
         raise InputError(f"An image must have 1 to {MAX_IMAGE_PIXELS:,} pixels, not {width:,} × {height:,}.")
+
+
+def check_one_frame(image: Image.Image) -> None:
+    """Refuse a stack of pages or an animation, for which no one frame can stand."""
+    # Cameras append previews and depth maps to a JPEG, which Pillow then calls MPO.
+    if image.format == "MPO" or not getattr(image, "is_animated", False):
+        return
+    if isinstance(image, TiffImageFile):
+        shown, later_pages = image.tell(), ImageSequence.Iterator(image)
+        next(later_pages)
+        alone = all(image.tag_v2.get(_SUBFILE_TYPE, 0) & _COPY_OR_MASK for _ in later_pages)
+        image.seek(shown)
+        if alone:
+            return
+    raise InputError("It has several pages or frames. Give the one that you mean as an image of its own.")
 
 
 def eight_bit(values: np.ndarray) -> np.ndarray:

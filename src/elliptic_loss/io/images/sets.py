@@ -71,16 +71,19 @@ def listed_images(
     target: str | None = None,
     groups: tuple[str, ...] = (),
     notes: tuple[str, ...] = (),
+    way_out: str = "",
 ) -> ImageSet:
-    """The rows whose `image` exists, with a note on the others."""
+    """The rows whose `image` exists, with a note on the others. `way_out` ends what is said of them."""
     # os.path is several times faster than pathlib, and takes a name that is too long for an absent file.
     paths = np.array([os.path.join(folder, name) for name in table["image"]], object)  # noqa: PTH118
     present = np.array([os.path.isfile(path) for path in paths], bool)  # noqa: PTH113
     absent = listed(table["image"][~present], 3)
     if not present.any():
-        raise InputError(f"None of the {len(table):,} listed images is in {folder.absolute()}: {absent}.")
+        raise InputError(
+            f"None of the {len(table):,} listed images is in {folder.absolute()}: {absent}.{way_out}"
+        )
     if not present.all():
         count = f"{(~present).sum():,} of the {len(table):,}"
-        notes += (f"{count} listed images are absent, and cannot be used: {absent}.",)
+        notes += (f"{count} listed images are absent, and cannot be used: {absent}.{way_out}",)
     split = None if split is None else split[present].astype(np.int64)
     return ImageSet(Pictures.of(paths[present]), table[present], split, target, groups, notes, table)
