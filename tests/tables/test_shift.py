@@ -49,3 +49,17 @@ def test_a_damaged_profile_is_refused():
     content["columns"][0]["missing"] = 7.0
     with pytest.raises(msgspec.ValidationError, match="missing"):
         msgspec.convert(content, Profile)
+
+
+@pytest.mark.parametrize(
+    ("new", "detail"),
+    [
+        (["Bern"], "1% of rows"),
+        (["Bern", "Bern", "Cork"], "3% of rows"),
+        (["Bern"] * 3, "3% of rows: 'bern'"),
+        (["Cork"] + ["Bern"] * 3, "4% of rows: 'bern' and others"),
+    ],
+)
+def test_a_value_of_fewer_than_three_rows_is_not_named(new, detail):
+    note = shift(TRAIN.assign(city=new + ["Oslo"] * (100 - len(new))))
+    assert note == f"Shifted from the training data: new categories in 'city' ({detail})."

@@ -1,6 +1,8 @@
 """A summary of the training table, and what differs from it in a new one."""
 
 import math
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Annotated, Self
 
 import numpy as np
@@ -12,7 +14,9 @@ from elliptic_loss.features.date import days_of
 from elliptic_loss.stored import Record
 
 _COMMON_ROWS = 10  # a rarer category could point to a person, so its name is not kept
+_NAMED_ROWS = 3  # the note goes into the report, which must not give away one person's cell
 _MOST_NAMED = 3
+_MOST_COUNTED = 200_000  # levels of all columns together
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -60,19 +64,41 @@ class _Summary(Record):
         rare = float(counts[~common].sum() / len(column))
         return cls(name, missing, common=tuple(sorted(counts.index[common])), rare=rare)
 
-    def changes(self, column: pd.Series) -> dict[str, tuple[float, str]]:
+
+@dataclass
+class _Tally:
+    """Counts of a new column's gaps, values outside the range, and levels that were not common."""
+
+    summary: _Summary
+    missing: int = 0
+    outside: int = 0
+    unfamiliar: int = 0
+    levels: Counter[str] = field(default_factory=Counter)
+
+    def add(self, column: pd.Series, room: int) -> None:
+        self.missing += int(column.isna().sum())
+        if (values := _quantities(column)) is not None:
+            self.outside += int(((values < self.summary.low) | (values > self.summary.high)).sum())
+            return
+        unfamiliar = column[column.notna() & ~column.isin(self.summary.common)]
+        self.unfamiliar += len(unfamiliar)
+        if len(self.levels) > room:
+            # Forgetting the rarest bounds the memory, and never makes a level seem commoner than it is.
+            self.levels = Counter(dict(self.levels.most_common(room // 2)))
+        self.levels.update(unfamiliar.value_counts(sort=False).to_dict())
+
+    def changes(self, rows: int) -> dict[str, tuple[float, str]]:
         """For each kind of change, the share of rows that show it and a detail."""
-        found, rows = {}, len(column)
-        if _exceeds(missing := column.isna().mean(), self.missing, rows):
-            found["more missing values in"] = (missing, "")
-        values = _quantities(column)
-        if values is None:
-            unfamiliar = column[column.notna() & ~column.isin(self.common)]
-            if _exceeds(share := len(unfamiliar) / rows, self.rare, rows):
-                kind = "new or rare categories in" if self.rare else "new categories in"
-                found[kind] = (share, f": {listed(unfamiliar.value_counts().index, 2)}")
-        elif outside := ((values < self.low) | (values > self.high)).sum():
-            found["values outside the training range in"] = (outside / rows, "")
+        found = {}
+        if _exceeds(share := self.missing / rows, self.summary.missing, rows):
+            found["more missing values in"] = (share, "")
+        if _exceeds(share := self.unfamiliar / rows, self.summary.rare, rows):
+            named = [level for level, count in self.levels.most_common(2) if count >= _NAMED_ROWS]
+            others = " and others" if len(self.levels) > len(named) else ""
+            kind = "new or rare categories in" if self.summary.rare else "new categories in"
+            found[kind] = (share, f": {listed(named)}{others}" if named else "")
+        if self.outside:
+            found["values outside the training range in"] = (self.outside / rows, "")
         return found
 
 
@@ -87,10 +113,29 @@ class Profile(Record):
 
     def shift(self, typed: pd.DataFrame) -> str:
         """One line on how a table from `Schema.read` differs from the training table."""
+        shift = Shift(self)
+        shift.add(typed)
+        return shift.note()
+
+
+class Shift:
+    """How a table differs from the training table, counted over any number of its chunks."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._tallies = [_Tally(summary) for summary in profile.columns]
+        self._rows = 0
+
+    def add(self, typed: pd.DataFrame) -> None:
+        self._rows += len(typed)
+        room = _MOST_COUNTED // max(sum(bool(tally.levels) for tally in self._tallies), 1)
+        for tally in self._tallies if len(typed) else ():
+            tally.add(typed[tally.summary.name], room)
+
+    def note(self) -> str:
         kinds: dict[str, list[tuple[float, str]]] = {}
-        for summary in self.columns if len(typed) else ():
-            for kind, (share, detail) in summary.changes(typed[summary.name]).items():
-                text = f"{summary.name!r} ({_percent(share)} of rows{detail})"
+        for tally in self._tallies if self._rows else ():
+            for kind, (share, detail) in tally.changes(self._rows).items():
+                text = f"{tally.summary.name!r} ({_percent(share)} of rows{detail})"
                 kinds.setdefault(kind, []).append((share, text))
         parts = []
         for kind, found in sorted(kinds.items()):
