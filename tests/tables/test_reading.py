@@ -93,7 +93,7 @@ def test_a_name_that_begins_like_a_binary_format_is_text(read, name):
     ("content", "encoding", "word"),
     [
         (CLEAN.encode("cp1252"), "Windows-1252", "München"),
-        (("a,b\n" + "x,1\n" * 99 + "Да,2\n").encode("cp1251"), "Windows-1252", "Äà"),
+        (("a,b\n" + "x,1\n" * 99 + "Да,2\n").encode("cp1251"), "Windows-1251", "Да"),
         ("size,y\n1,2\n".encode("utf-16"), "UTF-16", "size"),
     ],
 )
@@ -179,7 +179,8 @@ def test_names_stand_in_for_the_header(read, content):
         ("a,b\n" + "1,2\n" * 50 + "1,\0\n", {}, "Line 52 holds a NUL"),
         (b"a,b\n1,\x81\x8d\n", {}, "--encoding"),
         (b"PK\x03\x04 broken", {}, "damaged"),
-        (b"\x1f\x8b\x08", {}, "Unpack it first"),
+        (b"\x1f\x8b\x08", {}, "damaged"),
+        (b"\x28\xb5\x2f\xfd", {}, "Unpack it first"),
         (b"\xd0\xcf\x11\xe0", {}, "xls or password-protected"),
         (b"PAR1\x15 broken", {}, "damaged"),
         (CLEAN, {"names": ("a",)}, "--names gives 1"),

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pandas as pd
 import pytest
 from openpyxl import load_workbook
@@ -57,3 +59,34 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
 def test_a_bad_path_is_refused_beforehand(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         check_writable_table(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        1234567890123456789,
+        -(10**15) - 1,
+        0.1 + 0.2,
+        float("inf"),
+        Decimal("12345678901234567.89"),
+        "a\x01b\x1fc",
+        "a\r\nb",
+        "_x0041_ and _x000D_",
+        "#N/A",
+        "x" * 32_767,
+        pd.Timestamp("1850-03-04 05:06:07"),
+        pd.Timestamp("2024-03-04 05:06:07.000008"),
+        pd.Timestamp("2024-03-04 05:06:07", tz="Asia/Tokyo"),
+    ],
+    ids=lambda value: repr(value)[:40],
+)
+def test_a_sheet_changes_no_value(tmp_path, value):
+    write_table(pd.DataFrame({"a": [value], "b": [1]}), tmp_path / "out.xlsx")
+    assert read_table(tmp_path / "out.xlsx", expected=["a"])["a"].tolist() == [str(value)]
+
+
+@pytest.mark.parametrize("text", ["x" * 32_768, "😀" * 20_000], ids=["letters", "pairs"])
+def test_text_that_a_sheet_would_cut_is_refused(tmp_path, text):
+    with pytest.raises(InputError, match=r"Column 'a' .* Write CSV or Parquet"):
+        write_table(pd.DataFrame({"a": [text]}), tmp_path / "out.xlsx")
+    assert not list(tmp_path.iterdir())

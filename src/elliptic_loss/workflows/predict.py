@@ -1,31 +1,41 @@
 """`elliptic predict`: one row of answers for each row of the data, in order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.cells.names import find_column
+from elliptic_loss.cells.names import find_column, name_key
 from elliptic_loss.errors import InputError, prefixed
+from elliptic_loss.features.profile import Shift
 from elliptic_loss.io.images.layouts import is_image_source
 from elliptic_loss.io.tables.layout import Layout
-from elliptic_loss.io.tables.reading import read_table
-from elliptic_loss.io.tables.writing import check_writable_table, write_table
+from elliptic_loss.io.tables.streaming import Stream, stream_table
+from elliptic_loss.io.tables.writing import check_writable_table, ends_in_columns, write_chunks, write_table
 from elliptic_loss.model.file import load_model
+from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.workflows.opening import open_images
 from elliptic_loss.workflows.outputs import MODEL_FILE
 
+# Features and outputs that are held at once. A few columns of categories can make hundreds of either.
+_NUMBERS_AT_ONCE = 2_000_000
 
-@dataclass(frozen=True)
+
+@dataclass
 class Predicted:
-    """The table that was written, how many of its rows lie outside the training data, and notes on them."""
+    """How many rows were written, how many of them lie outside the training data, and notes on them."""
 
-    table: pd.DataFrame
-    outside: int
-    notes: list[str]
+    rows: int = 0
+    outside: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def table(self) -> range:
+        """The positions of the rows that were written."""
+        return range(self.rows)
 
 
 def predict(
@@ -46,21 +56,48 @@ def predict(
     _check_output(out, data, overwrite)
     model = load_model(source / MODEL_FILE if source.is_dir() else source)
     model, schema = replace(model, settings=replace(model.settings, **notation)), model.featurizer.schema
+    done = Predicted()
     if schema.has_images:
         images = open_images(data, image_column, layout, keep, unlabelled=True)
         images.pictures.check()
         typed = model.read(images.pictures.as_frame().set_axis(images.table.index))
         frame = images.table if images.listed is None else images.listed
-        keep, notes = ["image", *keep], [*images.notes]
+        done.notes += images.notes
+        write_table(_answers(model, typed, _kept(frame, ["image", *keep]), done), out)
     elif is_image_source(data):
         raise InputError(f"The model was fitted on a table, but {data} is a folder or holds images.")
     else:
-        frame = read_table(data, layout, [*schema.kinds, *keep], notes := [])
-        with prefixed(data):
-            typed = model.read(frame)
-        notes.append(model.profile.shift(typed))
-    kept = frame[list(dict.fromkeys(find_column(frame, name) for name in keep))]
+        dates = [name for name, kind in schema.kinds.items() if kind == "date"]
+        stream = stream_table(data, layout, [*schema.kinds, *keep], dates, done.notes)
+        check_writable_table(out, stream.rows)
+        types = {name: kind for name, kind in stream.types.items() if name_key(name) in map(name_key, keep)}
+        write_chunks(_answer_chunks(model, stream, data, keep, done), out, types)
+    return done
 
+
+def _answer_chunks(
+    model: FittedModel, stream: Stream, data: Path, keep: Sequence[str], done: Predicted
+) -> Iterator[pd.DataFrame]:
+    shift = Shift(model.profile)
+    step = 1 + _NUMBERS_AT_ONCE // (
+        model.featurizer.width + (0 if model.labels is None else len(model.labels))
+    )
+    for frame, own in stream.chunks():
+        with prefixed(data):
+            typed = model.read(frame)[own]
+        shift.add(typed)
+        kept = _kept(frame, keep)[own]
+        for start in range(0, len(typed), step):
+            yield _answers(model, typed.iloc[start : start + step], kept.iloc[start : start + step], done)
+    done.notes.append(shift.note())
+
+
+def _kept(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    return frame[list(dict.fromkeys(find_column(frame, name) for name in names))]
+
+
+def _answers(model: FittedModel, typed: pd.DataFrame, kept: pd.DataFrame, done: Predicted) -> pd.DataFrame:
+    """Return the `kept` columns with the answers beside them, and count the rows in `done`."""
     predictions = model.in_users_terms(prediction := model.predict_typed(typed))
     if predictions.ndim == 1:
         # A nullable array keeps whole labels whole where an absent image leaves a gap.
@@ -72,9 +109,9 @@ def predict(
     columns |= {"expected_loss": prediction.expected_loss, "distance": prediction.distance}
     if clash := [name for name in kept.columns if name in columns]:
         raise InputError(f"--keep {clash[0]} has the name of a column that predict writes. Rename it first.")
-    table = kept.join(pd.DataFrame(columns, index=typed.index))
-    write_table(table, out)
-    return Predicted(table, int(np.asarray(prediction.outside).sum()), notes)
+    done.rows += len(kept)
+    done.outside += int(np.asarray(prediction.outside).sum())
+    return kept.join(pd.DataFrame(columns, index=typed.index))
 
 
 def _check_output(out: Path, data: Path, overwrite: bool) -> None:
@@ -83,13 +120,5 @@ def _check_output(out: Path, data: Path, overwrite: bool) -> None:
         return
     if data.exists() and out.samefile(data):
         raise InputError(f"--out {out} is the data itself. Give another name.")
-    if not overwrite and not _holds_predictions(out):
+    if not overwrite and not ends_in_columns(out, ["expected_loss", "distance"]):
         raise InputError(f"{out} exists, and is not from predict. Give another --out, or --overwrite.")
-
-
-def _holds_predictions(path: Path) -> bool:
-    written = ["expected_loss", "distance"]
-    try:
-        return list(read_table(path, expected=written).columns[-2:]) == written
-    except InputError:
-        return False

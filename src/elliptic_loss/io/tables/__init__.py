@@ -1,8 +1,12 @@
 """Table files to DataFrames, and back. docs/files.md gives the rules for users.
 
-`reading.read_table` tells the format from the first bytes. Parquet (`parquet`) keeps its types. Delimited
-text (`delimited`) and xlsx (`workbooks`) become a stream of numbered rows of text, in which `headers` finds
-the column names, and which `rows` assembles into a frame. The frame's index is the line in the file, so that
-any later message can point at it. Where the layout is in doubt, the reader names the flag (a field of
-`layout.Layout`) that settles it. `sizes` enforces the limits, and `writing.write_table` writes the results.
+`reading` tells the format from the first bytes, inside any gzip or zip (`packing`). Parquet and Feather
+(`columnar`, `feather`) keep their types. Delimited text (`delimited`) and JSON Lines (`json_lines`), which
+`decoding` turns into lines, and workbooks (`workbooks`) become a stream of numbered rows of text. In those,
+`headers` finds the column names, `rows` makes batches, and `footers` refuses totals. A frame's index is the
+line in the file, so that any later message can point at it. Where the layout is in doubt, the reader names
+the flag (a field of `layout.Layout`) that settles it.
+
+`reading.read_table` gives a table whole, within the limits that `sizes` and `extents` enforce.
+`streaming.stream_table` gives it in chunks, at any length. `writing` and `sheets` write the results.
 """

@@ -1,7 +1,30 @@
-"""Refusing tables that are past the limits."""
+"""Refusing tables that are past the limits, and the batches in which all tables are read."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
 
 from elliptic_loss import limits
 from elliptic_loss.errors import InputError
+
+BATCH_BYTES = 2**25
+_BATCH_CELLS = 500_000
+# Each column of a batch has a fixed cost, which too few rows would not repay.
+_FEWEST_ROWS = 200
+_MOST_ROWS = 50_000
+
+
+class Batch(NamedTuple):
+    """Some rows of a table, with their `lines` in the source and the unpacked `size` of their cells."""
+
+    lines: np.ndarray
+    cells: pa.Table
+    size: int
+
+
+def batch_rows(width: int) -> int:
+    return min(max(_BATCH_CELLS // max(width, 1), _FEWEST_ROWS), _MOST_ROWS)
 
 
 def check_size(rows: int = 0, columns: int = 0, size: int = 0) -> None:
