@@ -221,9 +221,7 @@ def test_users_text_stays_text(fit, elliptic, tmp_path):
 
 def test_predictions_can_be_audited(fit, elliptic, tmp_path):
     fit("--method", "erm")
-    elliptic(
-        "predict", "out", "test.csv", "--keep", "label", "--keep", "score", "--keep", "sex", "--out", "p.csv"
-    )
+    elliptic("predict", "out", "test.csv", "--keep", "label,score", "--keep", "sex", "--out", "p.csv")
     command = (
         "audit",
         "p.csv",

@@ -96,3 +96,8 @@ def test_a_pretrained_model_predicts_without_a_download(elliptic, tmp_path, monk
         "report.html",
         "riskiest_images.html",
     ]
+
+
+def test_an_out_folder_among_the_classes_is_no_class(elliptic, folders):
+    elliptic("fit", folders, "--method", "erm", "--epochs", 1, "--out", folders / "run")
+    assert list(load(folders / "run/model.elliptic").classes_) == ["bright", "dim"]

@@ -88,7 +88,7 @@ def predict(
     done = predict(
         model, data, out, keep=keep or (), image_column=image_column, overwrite=overwrite, **reading
     )
-    wrote = f"Wrote {len(done.table):,} rows to {out}; {done.outside:,} lie outside the training data."
+    wrote = f"Wrote {done.rows:,} rows to {out}; {done.outside:,} lie outside the training data."
     display.say(wrote, *done.notes)
 
 

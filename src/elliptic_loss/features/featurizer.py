@@ -24,10 +24,14 @@ else:
 
 
 class Featurizer(Record):
-    """The fitted way from a raw frame to features: the `schema` reads it, and each encoder fills a block."""
+    """The fitted way from a raw frame to features: the `schema` reads it, and each encoder fills a block.
+
+    `undid_interpolation` says that it was fitted with oversampled rows put back on their originals.
+    """
 
     schema: Schema
     encoders: tuple[StoredEncoder, ...]
+    undid_interpolation: bool = False
 
     @classmethod
     def fit(cls, schema: Schema, typed: pd.DataFrame, workspace: Workspace | None = None) -> Self:

@@ -1,20 +1,24 @@
 """A dataset with its inputs read and encoded."""
 
+import warnings
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import torch
+from msgspec import structs
 
 from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.split import copies_in, repeats_by_chance
 from elliptic_loss.data.targets import TargetReading
+from elliptic_loss.errors import TrainingWarning
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.image import ImageEmbedding
 from elliptic_loss.features.schema import Schema
 from elliptic_loss.io.images.pictures import Pictures
+from elliptic_loss.model.interpolated import originals
 from elliptic_loss.model.near_copies import thumbnails, with_near_copies
 from elliptic_loss.training.inputs import ImageInputs, TableInputs
 
@@ -49,6 +53,9 @@ class TrainingData:
         )
         self.typed = self.schema.read(dataset.frame, hints)
         self.pictures = Pictures(self.typed["image"]) if self.schema.has_images else None
+        self._undid_interpolation = False
+        if self.dataset.classes and (featurizer is None or featurizer.undid_interpolation):
+            self._undo_interpolation()
         # In a table of counts, holding out a row would hide all the cases that it stands for.
         if (
             (cases := _cases(dataset.weights)) is not None
@@ -57,9 +64,21 @@ class TrainingData:
         ):
             self.dataset, self.typed = replace(dataset.take(cases), weights=None), self.typed.iloc[cases]
 
+    def _undo_interpolation(self) -> None:
+        source = originals(self.typed, self.dataset.y)
+        if made := int((source != np.arange(len(source))).sum()):
+            self.typed, self._undid_interpolation = self.typed.iloc[source].set_axis(self.typed.index), True
+            warnings.warn(
+                f"{made:,} rows lie exactly between two others of their class, as SMOTE makes them. So that "
+                "held-out rows stay unseen, each counts as a copy of the nearest original.",
+                TrainingWarning,
+                stacklevel=2,
+            )
+
     @cached_property
     def featurizer(self) -> Featurizer:
-        return Featurizer.fit(self.schema, self.typed, self.workspace)
+        fitted = Featurizer.fit(self.schema, self.typed, self.workspace)
+        return structs.replace(fitted, undid_interpolation=self._undid_interpolation)
 
     @cached_property
     def features(self) -> np.ndarray:

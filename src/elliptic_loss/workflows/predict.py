@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.cells.names import find_column, name_key
+from elliptic_loss.cells.names import find_column, name_key, possible_names, split_names
 from elliptic_loss.errors import InputError, prefixed
 from elliptic_loss.features.profile import Shift
 from elliptic_loss.io.images.layouts import is_image_source
@@ -32,11 +32,6 @@ class Predicted:
     outside: int = 0
     notes: list[str] = field(default_factory=list)
 
-    @property
-    def table(self) -> range:
-        """The positions of the rows that were written."""
-        return range(self.rows)
-
 
 def predict(
     source: Path,
@@ -56,9 +51,9 @@ def predict(
     _check_output(out, data, overwrite)
     model = load_model(source / MODEL_FILE if source.is_dir() else source)
     model, schema = replace(model, settings=replace(model.settings, **notation)), model.featurizer.schema
-    done = Predicted()
+    done, wanted = Predicted(), possible_names(keep)
     if schema.has_images:
-        images = open_images(data, image_column, layout, keep, unlabelled=True)
+        images = open_images(data, image_column, layout, wanted, unlabelled=True)
         images.pictures.check()
         typed = model.read(images.pictures.as_frame().set_axis(images.table.index))
         frame = images.table if images.listed is None else images.listed
@@ -68,9 +63,10 @@ def predict(
         raise InputError(f"The model was fitted on a table, but {data} is a folder or holds images.")
     else:
         dates = [name for name, kind in schema.kinds.items() if kind == "date"]
-        stream = stream_table(data, layout, [*schema.kinds, *keep], dates, done.notes)
+        stream = stream_table(data, layout, [*schema.kinds, *wanted], dates, done.notes)
         check_writable_table(out, stream.rows)
-        types = {name: kind for name, kind in stream.types.items() if name_key(name) in map(name_key, keep)}
+        keys = set(map(name_key, wanted))
+        types = {name: kind for name, kind in stream.types.items() if name_key(name) in keys}
         write_chunks(_answer_chunks(model, stream, data, keep, done), out, types)
     return done
 
@@ -93,7 +89,7 @@ def _answer_chunks(
 
 
 def _kept(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    return frame[list(dict.fromkeys(find_column(frame, name) for name in names))]
+    return frame[list(dict.fromkeys(find_column(frame, name) for name in split_names(frame, names)))]
 
 
 def _answers(model: FittedModel, typed: pd.DataFrame, kept: pd.DataFrame, done: Predicted) -> pd.DataFrame:

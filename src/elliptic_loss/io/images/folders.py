@@ -9,6 +9,7 @@ import pandas as pd
 
 from elliptic_loss.cells.names import listed
 from elliptic_loss.errors import InputError
+from elliptic_loss.files import LOCK_FILE
 from elliptic_loss.io.images.decoding import SUFFIXES, names_an_image
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.io.images.sets import TEST, TRAIN, ImageSet, split_named
@@ -31,12 +32,17 @@ def wrapped_folder(folder: Path) -> Path | None:
 
 def _subfolders(folder: Path) -> list[Path]:
     with os.scandir(folder) as entries:
-        return [Path(e) for e in entries if not _is_stray(e.name) and _is_folder(e)]
+        return [Path(e) for e in entries if not _is_stray(e.name) and _is_folder(e) and not _is_out(e)]
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     # DirEntry raises on a link that leads to itself.
     return Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()
+
+
+def _is_out(entry: os.DirEntry[str]) -> bool:
+    """Whether a run is writing to this folder, which then is no class."""
+    return Path(entry, LOCK_FILE).exists()
 
 
 def read_folder(folder: Path, keep_unlabelled: bool) -> ImageSet:
@@ -78,7 +84,8 @@ def _walk(root: Path) -> tuple[list[str], list[str]]:
                 if _is_stray(entry.name):
                     skipped.append(name)
                 elif _is_folder(entry):
-                    queue.append((Path(entry), f"{name}/"))
+                    if not _is_out(entry):
+                        queue.append((Path(entry), f"{name}/"))
                 elif names_an_image(name) and (entry.is_symlink() or entry.is_file()):
                     names.append(name)
                 else:
