@@ -148,8 +148,8 @@ def test_flags_override_the_reading_and_are_saved(fit):
     )
     model = load("out/model.elliptic")
     assert (model.columns_["age"], model.columns_["joined"]) == ("category", "dropped")
-    assert model.classes_.tolist() == ["yes", "no"]
-    assert ((model.predict(TEST) == "no") == (model.predict_proba(TEST)[:, 1] >= 0.9)).all()
+    assert model.classes_.tolist() == ["no", "yes"]
+    assert ((model.predict(TEST) == "no") == (model.predict_proba(TEST)[:, 0] >= 0.9)).all()
 
 
 def test_columns_that_would_mislead_are_named(fit):

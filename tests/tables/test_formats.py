@@ -2,6 +2,8 @@ import bz2
 import datetime as dt
 import gzip
 import lzma
+import subprocess
+import sys
 import zipfile
 
 import pandas as pd
@@ -213,3 +215,16 @@ def test_a_row_group_of_much_text_comes_in_small_batches(tmp_path, monkeypatch, 
         batches = list(columnar.parquet_batches(file, whole=False))
     assert max(batch.size for batch in batches) <= 20_000
     assert [cell for batch in batches for cell in batch.cells["a"].to_pylist()] == cells
+
+
+def test_periods_stay_periods_in_a_process_that_has_written_none(tmp_path):
+    quarters = pd.DataFrame({"q": pd.period_range("2015Q1", periods=3, freq="Q")})
+    quarters.to_parquet(tmp_path / "t.parquet")
+    program = "from elliptic_loss.io.tables.reading import read_table; print(read_table('t.parquet').q[1])"
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).strip() == b"2015Q1"
+
+
+def test_a_feather_column_that_arrow_cannot_read_back_is_refused(tmp_path):
+    pd.DataFrame({"band": pd.cut(range(30), 3)}).to_feather(tmp_path / "t.feather")
+    with pytest.raises(InputError, match="Save it as text"):
+        read_table(tmp_path / "t.feather")

@@ -9,10 +9,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from elliptic_loss import limits
+from elliptic_loss.cells.numbers import Notation, read_numbers
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables import sizes
 from elliptic_loss.io.tables.layout import Layout
 from elliptic_loss.io.tables.reading import read_table
+from elliptic_loss.io.tables.streaming import stream_table
 from elliptic_loss.model.file import load_model
 from elliptic_loss.workflows.predict import predict
 
@@ -153,3 +155,21 @@ def test_only_predictions_are_replaced_unasked(run, tmp_path, out):
     (tmp_path / out).write_text("mine\n")
     with pytest.raises(InputError, match="--overwrite"):
         run("t.csv", out)
+
+
+@pytest.mark.parametrize(("usual", "odd"), [("EUR 1.{}", "EUR 1.250.000"), ("1,{} EUR", "1,250,000 EUR")])
+def test_one_far_amount_of_money_settles_the_others(tmp_path, monkeypatch, usual, odd):
+    cells = [*map(usual.format, range(100, 200)), odd]
+    pd.DataFrame({"x": cells, "n": 1}).to_csv(tmp_path / "t.csv", index=False)
+    monkeypatch.setattr(sizes, "_MOST_ROWS", 25)
+    chunks = stream_table(tmp_path / "t.csv", Layout(), ["x"], [], []).chunks()
+    read = [read_numbers(frame.x, fitted=Notation(currency="EUR"))[own] for frame, own in chunks]
+    assert np.concatenate(read).tolist() == [*range(1100, 1200), 1_250_000]
+
+
+def test_a_far_run_of_digits_that_proves_an_order_goes_with_every_chunk(tmp_path, monkeypatch):
+    days = [f"0101{year}" for year in range(1950, 2020)] + ["25032024"]
+    pd.DataFrame({"day": days, "n": 1}).to_csv(tmp_path / "t.csv", index=False)
+    monkeypatch.setattr(sizes, "_MOST_ROWS", 25)
+    first, _ = next(stream_table(tmp_path / "t.csv", Layout(), ["day"], ["day"], []).chunks())
+    assert "25032024" in set(first.day)

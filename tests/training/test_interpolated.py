@@ -37,6 +37,10 @@ def real_tables():
     yield grid, (grid.sum(1) > 1.9).astype(int)
     yield along * [1, 2, 3], (along[:, 0] > 0.7).astype(int)
     yield np.r_[along * [1, 2, 3], rng.normal(size=(400, 3))], np.arange(800) // 400
+    start, speed = rng.normal(size=(2, 40, 1, 3))
+    for times, order in (rng.random((40, 10, 1)).cumsum(1), np.arange), (np.c_[:10], rng.permutation):
+        tracks = (start + times * speed / 20).reshape(400, 3)[order(400)]
+        yield np.r_[tracks, rng.normal(size=(400, 3))], np.arange(800) // 400
 
 
 @pytest.mark.parametrize(("x", "y"), list(real_tables()))

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from elliptic_loss.cells.centuries import in_window
 from elliptic_loss.cells.hints import DATE_ORDERS, DateOrder
@@ -43,6 +44,12 @@ def _parse(texts: list[str], style: str = "ISO8601") -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):
         moments = pd.to_datetime(texts, format=style, utc=True, errors="coerce")
     return moments.tz_localize(None).to_numpy().astype(DATE)
+
+
+def _with_bare_offsets(texts: pa.Array) -> pa.Array:
+    """Write GMT+2 as +02:00. dateutil would take it for two hours west, as POSIX does."""
+    texts = pc.replace_substring_regex(texts, r"(?i)(?:utc|gmt) ?([+-])(\d)(:\d\d)?\b", r"UTC\10\2\3")
+    return pc.replace_substring_regex(texts, r"(?i)(?:utc|gmt) ?([+-][\d:]+)(?: \(.*\))?$", r"\1")
 
 
 def _year_first(text: str, order: str) -> str:
@@ -86,7 +93,7 @@ class Dates:
     @classmethod
     def of(cls, cells: ColumnText, order: DateOrder | None, fitted: DateOrder | None = None) -> Self:
         cells = cells.without(VALUE_GAPS)
-        texts = np.array(cells.texts.to_pylist(), dtype=object)
+        texts = np.array(_with_bare_offsets(cells.texts).to_pylist(), dtype=object)
         unordered = matches(cells.texts, _NEEDS_ORDER)
         orders = [order] if order else _settle_order(cells.keep(unordered), fitted)
         texts[unordered] = [_year_first(text, orders[0]) for text in texts[unordered]]

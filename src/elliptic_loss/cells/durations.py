@@ -20,6 +20,8 @@ _UNITS = ("d|days?", "h|hrs?|hours?", "m|mins?|minutes?", "s|secs?|seconds?")
 _SPELT = "(?i)^(-?)" + "".join(rf"(?:({_AMOUNT}) ?(?:{unit}),? ?)?" for unit in _UNITS) + "$"
 # Alone, 5m may be metres, 3d a code and 1.500 h fifteen hundred hours.
 _SURELY_SPELT = r"(?i)[a-z],? ?\d"
+# 1,200h may be fifty days. Only seconds are often given to three decimals.
+_MAYBE_GROUPED = r"(?i)^-?[1-9]\d{0,2}(,\d{3} ?s|[.,]\d{3} ?[dhm])"
 _TIME_OF_DAY = r"^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?$"
 _SECONDS_IN = np.array([86400, 3600, 60, 1])
 
@@ -48,7 +50,8 @@ def seconds_of(texts: pa.Array, forms: DurationForms) -> np.ndarray:
 
 
 def _are_full(texts: pa.Array) -> np.ndarray:
-    return (matches(texts, _CLOCK) | matches(texts, _ISO) | matches(texts, _SPELT)) & matches(texts, r"\d")
+    spelt = matches(texts, _SPELT) & ~matches(texts, _MAYBE_GROUPED)
+    return (matches(texts, _CLOCK) | matches(texts, _ISO) | spelt) & matches(texts, r"\d")
 
 
 _PATTERNS = [re.compile(pattern) for pattern in (_CLOCK, _PAIR, _ISO, _SPELT)]

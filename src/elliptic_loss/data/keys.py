@@ -29,13 +29,19 @@ def key_columns(
     categorical: Collection[str] = (),
     target: np.ndarray | None = None,
 ) -> pd.DataFrame | None:
-    """Return the named columns, or None if no column is named.
-
-    Their spellings stay apart if they are `categorical`, or as the frame and the `target` tell them apart.
-    """
+    """Return the named columns with their spellings, or None if no column is named."""
     if not names:
         return None
-    columns, declared = frame[[find_column(frame, name) for name in names]], set(map(name_key, categorical))
+    return spelt_beside(frame[[find_column(frame, name) for name in names]], frame, categorical, target)
+
+
+def spelt_beside(
+    columns: pd.DataFrame, frame: pd.DataFrame, categorical: Collection[str], target: np.ndarray | None
+) -> pd.DataFrame:
+    """Spellings stay apart if they are `categorical`, or as the frame and the `target` tell them apart."""
+    if len(columns) != len(frame):
+        return columns
+    declared = set(map(name_key, categorical))
     outcome = [] if target is None or len(target) != len(frame) else [pd.DataFrame(target)[0]]
     spellings = [
         _spelling(column, name_key(name) in declared, chain(outcome, other_columns(frame, name)))

@@ -10,7 +10,7 @@ from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.names import as_names
 from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.frames import as_columns, as_pandas
-from elliptic_loss.data.keys import key_columns
+from elliptic_loss.data.keys import key_columns, spelt_beside
 from elliptic_loss.data.targets import Target, read_target
 from elliptic_loss.data.weights import read_sample_weights
 from elliptic_loss.errors import InputError
@@ -34,7 +34,7 @@ def as_dataset(
         validation = np.asarray(validation)
         if validation.dtype != bool or validation.shape != (len(frame),) or len(np.unique(validation)) < 2:
             raise InputError("validation must be one boolean per row, true for some rows but not all.")
-    target = read_classes(y, frame) if settings.task == "classification" else _values(y, settings.hints)
+    target = read_classes(y, frame) if settings.task == "classification" else read_values(y, settings.hints)
     return Dataset(
         frame,
         target,
@@ -45,7 +45,7 @@ def as_dataset(
     )
 
 
-def _values(y: Any, hints: Hints) -> Target:
+def read_values(y: Any, hints: Hints) -> Target:
     table = as_columns(y := as_pandas(y))
     targets = [
         read_target(column.rename("y"), replace(hints, missing=()), "regression")
@@ -69,5 +69,5 @@ def _keys(
     if isinstance(given, str):
         raise InputError(f"fit takes {name} as one entry per row. Name a column in the constructor instead.")
     if given is not None:
-        return as_columns(given)
+        return spelt_beside(as_columns(given), frame, settings.hints.categorical, target.values)
     return key_columns(frame, columns, settings.hints.categorical, target.values)

@@ -5,8 +5,8 @@ from typing import Any
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from elliptic_loss.data.frames import as_pandas
 from elliptic_loss.data.indexes import check_row_order
+from elliptic_loss.estimators.arguments import read_values
 from elliptic_loss.estimators.table import TableEstimator
 
 
@@ -65,4 +65,4 @@ class EllipticRegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
             True
         """
         check_row_order(X=X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, as_pandas(y), sample_weight))
+        return float(super().score(X, read_values(y, self._settings().hints).values, sample_weight))

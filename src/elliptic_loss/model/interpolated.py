@@ -26,12 +26,14 @@ def originals(typed: pd.DataFrame, y: np.ndarray) -> np.ndarray:
     classes = [rows for rows in pd.Series(y).groupby(y).indices.values() if len(rows) > _NEIGHBOURS]
     if x.shape[1] < _FEWEST_COLUMNS or len(classes) < 2:
         return source
-    shares = [_lie_between(x[rng.permutation(rows)[:_SAMPLE]], x[rows]).mean() for rows in classes]
+    shares = [_share_between(x[rows], rng) for rows in classes]
     if min(shares) > _SHARE_BY_CHANCE:
         return source
     for rows, share in zip(classes, shares, strict=True):
+        if share < _LEAST_SHARE or _are_runs(x[rows], share, rng):
+            continue
         # A class that is one long line has only two ends.
-        if share >= _LEAST_SHARE and len(ends := _ends(x, rows, rng)) >= _FEWEST_ORIGINALS:
+        if len(ends := _ends(x, rows, rng)) >= _FEWEST_ORIGINALS:
             made = np.setdiff1d(rows, ends)
             source[made] = ends[NearestNeighbors().fit(x[ends]).kneighbors(x[made], 1)[1][:, 0]]
     return source
@@ -51,17 +53,37 @@ def _ends(x: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarr
     for _ in range(_PASSES):
         blocks = bisect(x[rows], -(-len(rows) // _BLOCK), rng)
         parts = [rows[blocks == block] for block in range(blocks.max() + 1)]
-        kept = np.concatenate([part[~_lie_between(x[part], x[part])] for part in parts])
+        kept = np.concatenate([part[~_are_opposite(_steps(x[part], x[part]))] for part in parts])
         if len(kept) == len(rows):
             break
         rows = kept
     return rows
 
 
-def _lie_between(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Whether two of each point's neighbours among the `others` lie in opposite directions from it."""
+def _share_between(x: np.ndarray, rng: np.random.Generator) -> float:
+    return float(_are_opposite(_steps(rng.permutation(x)[:_SAMPLE], x)).mean())
+
+
+def _are_runs(x: np.ndarray, share: float, rng: np.random.Generator) -> bool:
+    """Whether the rows in line follow each other, or are evenly spaced, as in a track or a filled gap."""
+    middle = 1 + rng.permutation(len(x) - 2)[:_SAMPLE]
+    in_order = _are_opposite(np.stack([x[middle - 1], x[middle + 1]], axis=1) - x[middle, None])
+    steps = _steps(x[middle], x)
+    lengths = np.linalg.norm(steps, axis=2)
+    even = (np.linalg.norm(steps[:, :, None] + steps[:, None], axis=3) < 1e-4 * lengths[..., None]).any(
+        (1, 2)
+    )
+    return bool((in_order | even).mean() > share / 2)
+
+
+def _steps(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the steps (points, neighbours, columns) from each point to the nearest of the `others`."""
     search = NearestNeighbors(algorithm="brute").fit(others)
-    steps = others[search.kneighbors(points, min(_NEIGHBOURS, len(others)))[1]] - points[:, None]
-    steps *= ((steps != 0).sum(2) >= _FEWEST_COLUMNS)[..., None]
+    return others[search.kneighbors(points, min(_NEIGHBOURS, len(others)))[1]] - points[:, None]
+
+
+def _are_opposite(steps: np.ndarray) -> np.ndarray:
+    """Whether two of each point's steps go in opposite directions."""
+    steps = steps * ((steps != 0).sum(2) >= _FEWEST_COLUMNS)[..., None]
     steps /= np.linalg.norm(steps, axis=2, keepdims=True).clip(1e-300)
     return (steps @ steps.transpose(0, 2, 1)).min((1, 2)) < _OPPOSITE

@@ -5,17 +5,18 @@ from functools import partial
 from typing import IO
 
 import numpy as np
+import pandas.core.arrays.arrow.extension_types  # noqa: F401  (or Arrow reads periods as their ordinals)
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from elliptic_loss.errors import InputError
-from elliptic_loss.io.tables.sizes import BATCH_BYTES, Batch, batch_rows, check_size
+from elliptic_loss.io.tables.sizes import BATCH_BYTES, RowBatch, batch_rows, check_size
 
 _VALUE_BYTES = 8
 
 
-def parquet_batches(file: IO[bytes], whole: bool) -> Iterator[Batch]:
+def parquet_batches(file: IO[bytes], whole: bool) -> Iterator[RowBatch]:
     """Yield the rows with their column types. A file that is to be held `whole` must keep to the limits."""
     about = pq.read_metadata(file)
     schema = about.schema.to_arrow_schema()
@@ -72,7 +73,7 @@ def _declared_size(about: pq.FileMetaData, group: int) -> int:
     return max(stored.total_byte_size, values)
 
 
-def typed_batches(batches: Iterable[pa.RecordBatch], schema: pa.Schema, whole: bool) -> Iterator[Batch]:
+def typed_batches(batches: Iterable[pa.RecordBatch], schema: pa.Schema, whole: bool) -> Iterator[RowBatch]:
     """Unpack batches to the `schema`, in pieces of a bounded size, and number their rows from 1."""
     # pandas stores an index that has no name under this one.
     kept = [i for i, name in enumerate(schema.names) if not name.startswith("__index_level_")]
@@ -86,7 +87,7 @@ def typed_batches(batches: Iterable[pa.RecordBatch], schema: pa.Schema, whole: b
             check_size(rows + len(batch), len(schema), total := total + size)
         for piece, piece_size in _pieces(batch, size):
             cells = pa.Table.from_batches([piece]).cast(schema).replace_schema_metadata()
-            yield Batch(np.arange(rows + 1, rows + len(piece) + 1), cells, piece_size)
+            yield RowBatch(np.arange(rows + 1, rows + len(piece) + 1), cells, piece_size)
             rows += len(piece)
 
 

@@ -6,17 +6,21 @@ from typing import IO
 
 import pyarrow as pa
 
+from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables.columnar import typed_batches
-from elliptic_loss.io.tables.sizes import Batch, check_size
+from elliptic_loss.io.tables.sizes import RowBatch, check_size
 
 # The positions of fields in Arrow's File.fbs and Message.fbs.
 _DICTIONARIES, _RECORD_BATCHES = 2, 3
 _HEADER, _DICTIONARY_DATA, _BUFFERS, _COMPRESSION = 2, 1, 2, 3
 
 
-def feather_batches(file: IO[bytes], whole: bool) -> Iterator[Batch]:
+def feather_batches(file: IO[bytes], whole: bool) -> Iterator[RowBatch]:
     """Yield the rows with their column types. A file that is to be held `whole` must keep to the limits."""
-    reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+    try:
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+    except TypeError as error:  # pandas cannot read such a file of its own back, either.
+        raise InputError("A column, perhaps from pd.cut, cannot be read. Save it as text.") from error
     check_size(columns=len(reader.schema))
     dictionaries, batches = (list(_unpacked_sizes(file, part)) for part in (_DICTIONARIES, _RECORD_BATCHES))
     check_size(size=sum(dictionaries) + (sum(batches) if whole else max(batches, default=0)))

@@ -29,7 +29,7 @@ from elliptic_loss.io.tables.json_lines import is_json, json_names, json_rows
 from elliptic_loss.io.tables.layout import Layout, Opener
 from elliptic_loss.io.tables.packing import ZIP, check_unpacked_size, unpacked
 from elliptic_loss.io.tables.rows import below_header, in_batches, unnamed
-from elliptic_loss.io.tables.sizes import Batch, batch_rows, check_size
+from elliptic_loss.io.tables.sizes import RowBatch, batch_rows, check_size
 from elliptic_loss.io.tables.workbooks import sheet_rows
 
 NO_ROWS = "It has column names but no rows."
@@ -56,11 +56,11 @@ class TableFile:
     titles and totals to it.
     """
 
-    batches: Callable[[], Iterator[Batch]]
+    batches: Callable[[], Iterator[RowBatch]]
     typed: bool = False
     laid_out: bool = False
 
-    def frame(self, batches: Sequence[Batch]) -> pd.DataFrame:
+    def frame(self, batches: Sequence[RowBatch]) -> pd.DataFrame:
         cells = pa.concat_tables(batch.cells for batch in batches)
         lines = np.concatenate([batch.lines for batch in batches])
         frame = cells.to_pandas(
@@ -109,7 +109,7 @@ def explained(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: It cannot be read ({error.strerror or error}).") from error
 
 
-def _held(batches: Iterator[Batch]) -> list[Batch]:
+def _held(batches: Iterator[RowBatch]) -> list[RowBatch]:
     held, rows, size = [], 0, 0
     for batch in batches:
         rows, size = rows + len(batch.lines), size + batch.size
@@ -146,7 +146,7 @@ def open_table(
 
     if is_parquet or is_feather:
 
-        def typed() -> Iterator[Batch]:
+        def typed() -> Iterator[RowBatch]:
             with opener() as file:
                 yield from (feather_batches if is_feather else parquet_batches)(file, whole)
 

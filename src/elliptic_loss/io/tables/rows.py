@@ -12,7 +12,7 @@ from elliptic_loss.cells.names import listed
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables.headers import Heading, find_heading
 from elliptic_loss.io.tables.layout import Layout, Row
-from elliptic_loss.io.tables.sizes import BATCH_BYTES, Batch, batch_rows
+from elliptic_loss.io.tables.sizes import BATCH_BYTES, RowBatch, batch_rows
 
 _HEAD_ROWS = 100
 
@@ -25,7 +25,7 @@ def unnamed(position: int) -> str:
     return f"Unnamed: {position}"
 
 
-def below_header(rows: Iterator[Row], layout: Layout, expected: Collection[str]) -> Iterator[Batch]:
+def below_header(rows: Iterator[Row], layout: Layout, expected: Collection[str]) -> Iterator[RowBatch]:
     """Find the header, and return the rows below it. A ragged row is refused."""
     filled = (row for row in rows if not _is_blank(row[1]))
     head = list(islice(filled, _HEAD_ROWS))
@@ -56,7 +56,7 @@ def _data_rows(rows: Iterator[Row], heading: Heading) -> Iterator[Row]:
         yield line, cells
 
 
-def in_batches(rows: Iterator[Row], names: list[str]) -> Iterator[Batch]:
+def in_batches(rows: Iterator[Row], names: list[str]) -> Iterator[RowBatch]:
     """Turn rows into columns a batch at a time: Python strings take ten times the memory of Arrow's."""
     names, width = [name or unnamed(position) for position, name in enumerate(names)], len(names)
     if twice := [name for name, count in Counter(names).items() if count > 1]:
@@ -73,4 +73,4 @@ def in_batches(rows: Iterator[Row], names: list[str]) -> Iterator[Batch]:
         texts = pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
         del cells
         columns = [texts.take(np.arange(position, len(texts), width)) for position in range(width)]
-        yield Batch(np.array(lines), pa.table(columns, names), size)
+        yield RowBatch(np.array(lines), pa.table(columns, names), size)

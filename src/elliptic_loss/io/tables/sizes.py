@@ -15,7 +15,7 @@ _FEWEST_ROWS = 200
 _MOST_ROWS = 50_000
 
 
-class Batch(NamedTuple):
+class RowBatch(NamedTuple):
     """Some rows of a table, with their `lines` in the source and the unpacked `size` of their cells."""
 
     lines: np.ndarray

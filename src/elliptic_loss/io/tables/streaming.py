@@ -14,15 +14,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from elliptic_loss.cells.currencies import split_currency
 from elliptic_loss.cells.dates import look_like_dates
 from elliptic_loss.cells.names import name_key
 from elliptic_loss.cells.numbers import Numbers
+from elliptic_loss.cells.periods import spelt_out
 from elliptic_loss.cells.text import ColumnText, matches
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables.footers import refuse_footer, tail_rows
 from elliptic_loss.io.tables.layout import Layout
 from elliptic_loss.io.tables.reading import NO_ROWS, TableFile, explained, open_table
-from elliptic_loss.io.tables.sizes import Batch
+from elliptic_loss.io.tables.sizes import RowBatch
 
 # Some rules count distinct texts, up to ten, and some of the texts may be the user's marks for a gap.
 _TEXTS_OF_A_FORM = 16
@@ -36,7 +38,7 @@ class Stream:
     file: TableFile
     rows: int
     types: dict[str, pa.DataType]
-    witnesses: Batch
+    witnesses: RowBatch
     blank: list[str]
 
     def chunks(self) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
@@ -60,8 +62,8 @@ def stream_table(
     with explained(path):
         file = open_table(path, layout, expected, notes, whole=False)
         forms, rows = _Forms(dates), 0
-        witnesses: list[Batch] = []
-        last: list[Batch] = []
+        witnesses: list[RowBatch] = []
+        last: list[RowBatch] = []
         for batch in file.batches():
             if last:
                 witnesses.append(forms.witnesses(file, last[-1]))
@@ -79,16 +81,16 @@ def stream_table(
         return Stream(path, file, rows, types, joined, blank)
 
 
-def _take(batch: Batch, rows: np.ndarray) -> Batch:
-    return Batch(batch.lines[rows], batch.cells.filter(rows), 0)
+def _take(batch: RowBatch, rows: np.ndarray) -> RowBatch:
+    return RowBatch(batch.lines[rows], batch.cells.filter(rows), 0)
 
 
-def _joined(batches: list[Batch]) -> Batch:
+def _joined(batches: list[RowBatch]) -> RowBatch:
     lines = np.concatenate([batch.lines for batch in batches])
-    return Batch(lines, pa.concat_tables(batch.cells for batch in batches), 0)
+    return RowBatch(lines, pa.concat_tables(batch.cells for batch in batches), 0)
 
 
-def _tail(batches: list[Batch]) -> list[Batch]:
+def _tail(batches: list[RowBatch]) -> list[RowBatch]:
     joined = _joined(batches)
     rows = len(joined.lines)
     return [_take(joined, np.arange(rows) >= rows - tail_rows(joined.cells.num_columns))]
@@ -101,7 +103,7 @@ class _Forms:
         self._dates = set(map(name_key, dates))
         self._seen: dict[tuple[int, Hashable], set[int]] = defaultdict(set)
 
-    def witnesses(self, file: TableFile, batch: Batch) -> Batch:
+    def witnesses(self, file: TableFile, batch: RowBatch) -> RowBatch:
         """Return the rows of `batch` that show something new."""
         new = np.zeros(len(batch.lines), bool)
         for position, (name, column) in enumerate(file.frame([batch]).items()):
@@ -110,7 +112,8 @@ class _Forms:
             cells = ColumnText.of(column)
             found = self._new_texts(position, cells.texts, _number_forms(cells), _TEXTS_OF_A_FORM)
             if name_key(name) in self._dates:
-                found += self._new_texts(position, cells.texts, _date_forms(cells.texts), 1)
+                forms = _date_forms(spelt_out(cells, "year-last").texts)
+                found += self._new_texts(position, cells.texts, forms, 1)
             if found:
                 codes, first_rows = np.unique(cells.codes, return_index=True)
                 new[first_rows[np.isin(codes, found)]] = True
@@ -128,7 +131,7 @@ class _Forms:
 
 def _number_forms(cells: ColumnText) -> np.ndarray:
     """Give each text a code for the decimal marks under which it is a number, and the signs that it has."""
-    each = ColumnText(cells.name, cells.index, cells.texts, np.arange(len(cells.texts)))
+    each = ColumnText(cells.name, cells.index, split_currency(cells.texts)[0], np.arange(len(cells.texts)))
     numbers = Numbers.of(each)
     point, comma = numbers.point, numbers.comma
     signs = (pc.match_substring(numbers.cells.texts, sign).to_numpy(zero_copy_only=False) for sign in ",%")
