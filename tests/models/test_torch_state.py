@@ -41,7 +41,7 @@ STATES = {
 
 def state():
     modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cpu")
-    return *modes, torch.get_autocast_dtype("cpu"), torch.get_default_dtype(), torch.get_default_device()
+    return *modes, torch.get_autocast_dtype("cpu"), torch.get_default_dtype(), torch.empty(0).device
 
 
 @pytest.mark.parametrize("kind", MODELS)

@@ -226,5 +226,5 @@ def test_periods_stay_periods_in_a_process_that_has_written_none(tmp_path):
 
 def test_a_feather_column_that_arrow_cannot_read_back_is_refused(tmp_path):
     pd.DataFrame({"band": pd.cut(range(30), 3)}).to_feather(tmp_path / "t.feather")
-    with pytest.raises(InputError, match="Save it as text"):
+    with pytest.raises(InputError, match=r"Save it as text|field metadata"):  # Arrow 18 fails earlier
         read_table(tmp_path / "t.feather")

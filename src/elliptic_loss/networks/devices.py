@@ -76,7 +76,8 @@ def torch_defaults() -> Iterator[None]:
         for kind in ("cpu", "cuda"):
             if torch.is_autocast_enabled(kind):
                 changed.enter_context(torch.autocast(kind, enabled=False))
-        if torch.get_default_device().type != "cpu":  # a device context slows every call
+        # A device context slows every call. In torch 2.9, get_default_device fails after a reset.
+        if torch.empty(0).device.type != "cpu":
             changed.enter_context(torch.device("cpu"))
         yield
 
