@@ -16,7 +16,7 @@ def rng():
 
 def regression(x, variance, rng, **options):
     losses = variance * rng.normal(size=len(x)) ** 2
-    return LossForecast.fit(x, x[:, :1], losses, classification=False, **options)
+    return LossForecast.fit(x, x[:, :1], losses, classification=False, **options).forecast
 
 
 def probabilities(logits):
@@ -59,7 +59,7 @@ def test_it_grows_with_distance_only_if_held_out_rows_do(rng):
 def test_outside_the_data_it_grows_as_held_out_regions_do(rng):
     # On an even spread of rows, only a whole region is ever far from the rest.
     x, probes = rng.uniform(-1, 1, (3_000, 2)), np.array([[0, 3], [0, 30]])
-    forecast = LossForecast.fit(x, np.zeros((3_000, 1)), (x**2).sum(1) ** 4, classification=False)
+    forecast = LossForecast.fit(x, np.zeros((3_000, 1)), (x**2).sum(1) ** 4, classification=False).forecast
     near, far = forecast.predict(probes, np.zeros((2, 1))).loss
     assert far > 10 * near
 
@@ -67,7 +67,7 @@ def test_outside_the_data_it_grows_as_held_out_regions_do(rng):
 def test_it_resolves_patches_of_a_few_clusters(rng):
     x, new = rng.uniform(0, 6, (2, 2_000, 2))
     noisy, truth = (z.astype(int).sum(1) % 2 == 0 for z in (x, new))
-    forecast = LossForecast.fit(x, np.zeros((2_000, 1)), noisy, classification=False)
+    forecast = LossForecast.fit(x, np.zeros((2_000, 1)), noisy, classification=False).forecast
     loss = forecast.predict(new, np.zeros((2_000, 1))).loss
     assert loss[truth].mean() > 8 * loss[~truth].mean()
 
@@ -92,7 +92,7 @@ def test_with_units_it_speaks_of_new_units(rng):
 def test_a_calibrated_classifier_keeps_its_own_doubt(rng):
     x, new = rng.normal(size=(2, 3_000, 4))
     p, new_p = probabilities(3 * x[:, 0]), probabilities(3 * new[:, 0])
-    forecast = LossForecast.fit(x, p, rng.random(3_000) < p.min(1), classification=True)
+    forecast = LossForecast.fit(x, p, rng.random(3_000) < p.min(1), classification=True).forecast
     np.testing.assert_array_equal(forecast.predict(new, new_p).loss, 1 - new_p.max(1))
     np.testing.assert_array_equal(forecast.predict(new, new_p, np.zeros(3_000, int)).loss, 1 - new_p[:, 0])
 
@@ -102,7 +102,7 @@ def test_it_finds_a_classifiers_blind_spot(rng, inverse_temperature):
     x = rng.normal(size=(3_000, 3))
     p = probabilities(inverse_temperature * x[:, 0])
     errors = rng.random(3_000) < np.where(x[:, 1] > 0.8, 0.5, p.min(1))
-    forecast = LossForecast.fit(x, p, errors, classification=True)
+    forecast = LossForecast.fit(x, p, errors, classification=True).forecast
     new = np.vstack([rng.normal(size=(2_000, 3)), [1, 1e30, 0]])
     loss = forecast.predict(new, probabilities(inverse_temperature * new[:, 0])).loss
     sure = np.abs(new[:, 0]) > 1
@@ -119,7 +119,9 @@ def test_small_and_degenerate_data(rng, classification, n, case):
     x = np.zeros((n, 3)) if case == "all rows equal" else rng.normal(size=(n, 3))
     losses = {"no loss": np.zeros(n), "all wrong": np.ones(n)}.get(case, np.arange(n) % 2)
     units = {"one unit": np.full(n, 7), "two units": np.arange(n) == 0}.get(case)
-    forecast = LossForecast.fit(x, probabilities(x[:, 0]), losses, classification=classification, units=units)
+    forecast = LossForecast.fit(
+        x, probabilities(x[:, 0]), losses, classification=classification, units=units
+    ).forecast
     new = np.vstack([x, np.full((1, 3), 100)])
     loss, distance, outside = LossForecast.from_arrays(forecast.arrays()).predict(
         new, probabilities(new[:, 0])
@@ -145,7 +147,8 @@ def test_the_seed_alone_decides_and_nothing_else_is_touched(rng):
     x.flags.writeable = losses.flags.writeable = False
     before = np.random.get_state()  # noqa: NPY002
     first, again, other = (
-        LossForecast.fit(x, x[:, :1], losses, classification=False, seed=seed).arrays() for seed in (1, 1, 2)
+        LossForecast.fit(x, x[:, :1], losses, classification=False, seed=seed).forecast.arrays()
+        for seed in (1, 1, 2)
     )
     np.testing.assert_equal(first, again)
     assert not np.array_equal(first["cluster_features"], other["cluster_features"])
@@ -156,7 +159,7 @@ def test_the_units_of_the_target_do_not_matter(rng):
     x = rng.normal(size=(500, 3))
     losses = np.exp(x[:, 1]) * rng.exponential(size=500)
     small, large = (
-        LossForecast.fit(x, y, scale**2 * losses, classification=False).predict(x, y).loss / scale**2
+        LossForecast.fit(x, y, scale**2 * losses, classification=False).forecast.predict(x, y).loss / scale**2
         for scale, y in [(1e-6, 1e-6 * x[:, :1]), (1e6, 1e6 * x[:, :1] + 1e9)]
     )
     np.testing.assert_allclose(small, large, rtol=1e-3)

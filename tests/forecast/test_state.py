@@ -12,7 +12,7 @@ def fitted(x, classification=False):
     rng = np.random.default_rng(0)
     p = rng.dirichlet([1, 1, 1], len(x))
     losses = rng.random(len(x)) < 0.1 + 0.8 * (x[:, 0] > 0)
-    return LossForecast.fit(x, p, losses, classification=classification), p
+    return LossForecast.fit(x, p, losses, classification=classification).forecast, p
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["regression", "classification"])

@@ -116,7 +116,10 @@ def audit(
         if predicted is None:
             errors = replace(errors, prediction=_for_forecast(None, outcome, len(data)))
             notes.append("The new rows have no predictions, so their forecast rests on their features alone.")
-        asked, forecast = _for_forecast(predicted, outcome, len(new)), errors.fit(random_state, shuffled)
+        asked, forecast = (
+            _for_forecast(predicted, outcome, len(new)),
+            errors.fit(random_state, shuffled).forecast,
+        )
         found = with_forecast(
             asked, featurizer.transform(typed_new), novelty(featurizer, typed_new), forecast
         )

@@ -77,6 +77,7 @@ def predict(
     out: Annotated[Path, _option("FILE", "A .csv, .tsv, .parquet or .xlsx file.", show_default=False)],
     files: FileFlags,
     keep: Annotated[list[str] | None, _option("COL", "Copy a column.", show_default=False)] = None,
+    coverage: Annotated[float | None, _option("P", "Add intervals or sets that cover this share.")] = None,
     image_column: ImageColumn = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -86,7 +87,14 @@ def predict(
 
     reading: dict[str, Any] = {"layout": files.layout(), "notation": files.notation()}
     done = predict(
-        model, data, out, keep=keep or (), image_column=image_column, overwrite=overwrite, **reading
+        model,
+        data,
+        out,
+        keep=keep or (),
+        image_column=image_column,
+        coverage=coverage,
+        overwrite=overwrite,
+        **reading,
     )
     wrote = f"Wrote {done.rows:,} rows to {out}; {done.outside:,} lie outside the training data."
     display.say(wrote, *done.notes)

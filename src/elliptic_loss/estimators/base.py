@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,6 +20,11 @@ from elliptic_loss.settings import DecisionSettings, Settings, TrainingSettings
 def _has_classes(estimator: Any) -> bool:
     fitted = getattr(estimator, "fitted_model_", None)
     return isinstance(estimator, DecisionSettings) and (fitted is None or fitted.labels is not None)
+
+
+def _has_values(estimator: Any) -> bool:
+    fitted = getattr(estimator, "fitted_model_", None)
+    return not is_classifier(estimator) if fitted is None else fitted.labels is None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -90,8 +95,51 @@ class Estimator(BaseEstimator, TrainingSettings):
             >>> model.predict_proba([[0.8]]).round(1)
             array([[0., 1.]])
         """
-        proba = self._predict(X, forecast=False).outputs
-        return proba[:, np.asarray(self.fitted_model_.labels).argsort()]
+        return self._by_sorted_class(self._predict(X, forecast=False).outputs)
+
+    def _by_sorted_class(self, columns: np.ndarray) -> np.ndarray:
+        return columns[:, np.asarray(self.fitted_model_.labels).argsort()]
+
+    @available_if(_has_classes)
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Find the classes that cannot be ruled out. The predicted one is always among them.
+
+        Args:
+            X: Rows of the form that `fit` took.
+            coverage: The least share of rows whose set should hold their true class.
+
+        Returns:
+            Booleans of shape (rows, classes), in the order of `classes_`.
+
+        Examples:
+            >>> from elliptic_loss import EllipticClassifier
+            >>> x, noise = np.random.default_rng(0).normal(size=(2, 400, 1))
+            >>> model = EllipticClassifier(epochs=10, random_state=0).fit(x, (x + noise)[:, 0] > 0)
+            >>> model.predict_set([[0.0], [2.0]]).tolist()
+            [[True, True], [False, True]]
+        """
+        return self._by_sorted_class(self._model.covering(self._predict(X, forecast=True), coverage))
+
+    @available_if(_has_values)
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Predict a range for each row's value. It is wider where the expected loss is higher.
+
+        Args:
+            X: Rows of the form that `fit` took.
+            coverage: The share of rows whose range should hold their true value.
+
+        Returns:
+            The lower and upper ends, of shape (rows, 2), or (rows, outputs, 2) if y was a table.
+
+        Examples:
+            >>> from elliptic_loss import EllipticRegressor
+            >>> x, noise = np.random.default_rng(0).normal(size=(2, 400, 1))
+            >>> model = EllipticRegressor(epochs=10, random_state=0).fit(x, (x + 0.6 * noise)[:, 0])
+            >>> model.predict_interval([[1.0]]).round().astype(int).tolist()
+            [[0, 2]]
+        """
+        ends = self._model.covering(self._predict(X, forecast=True), coverage)
+        return ends[:, 0] if self.fitted_model_.flat else ends
 
     def expected_loss(self, X: Any) -> np.ndarray:
         """Forecast how wrong each prediction is likely to be. It needs no labels.

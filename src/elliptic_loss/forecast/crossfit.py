@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from elliptic_loss.data.prediction import Prediction
-from elliptic_loss.forecast.loss import LossForecast
+from elliptic_loss.forecast.conformal import Conformal
+from elliptic_loss.forecast.loss import FittedForecast, LossForecast
 
 
 def with_forecast(
@@ -31,12 +32,13 @@ class HeldOutErrors:
     units: np.ndarray | None = None
     weights: np.ndarray | None = None
 
-    def fit(self, seed: int, rows: np.ndarray | slice = slice(None)) -> LossForecast:
+    def fit(self, seed: int, rows: np.ndarray | slice = slice(None)) -> FittedForecast:
         """Fit the forecast to these rows."""
+        numbers = np.arange(len(self.losses))[rows]
         if self.weights is not None and (counted := self.weights[rows] > 0).any():
-            rows = np.arange(len(self.losses))[rows][counted]
+            rows = numbers = numbers[counted]
         outputs, chosen = self.prediction.outputs, self.prediction.chosen
-        return LossForecast.fit(
+        fitted = LossForecast.fit(
             self.features[rows],
             outputs[rows],
             self.losses[rows],
@@ -46,13 +48,19 @@ class HeldOutErrors:
             novelty=self.novelty[rows],
             seed=seed,
         )
+        return fitted._replace(rows=numbers[fitted.rows])
+
+    def conformal(self, truth: np.ndarray, rows: np.ndarray, expected: np.ndarray) -> Conformal:
+        """Calibrate intervals on these rows, given their `expected` losses and the `truth` of all rows."""
+        weights, units = (None if part is None else part[rows] for part in (self.weights, self.units))
+        held_out = replace(self.prediction.take(rows), expected_loss=expected)
+        return Conformal.fit(held_out, truth[rows], weights, units)
 
     def cross_fit(self, halves: list[np.ndarray], seed: int) -> Prediction:
         """Return the prediction with each half's forecast from the other. The halves hold every row."""
+        forecasts = (self.fit(seed, known).forecast for known in reversed(halves))
         parts = [
-            with_forecast(
-                self.prediction.take(asked), self.features[asked], self.novelty[asked], self.fit(seed, known)
-            )
-            for asked, known in zip(halves, reversed(halves), strict=True)
+            with_forecast(self.prediction.take(asked), self.features[asked], self.novelty[asked], forecast)
+            for asked, forecast in zip(halves, forecasts, strict=True)
         ]
         return Prediction.gathered(parts, halves)

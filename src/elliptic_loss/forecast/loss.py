@@ -29,6 +29,14 @@ class Forecast(NamedTuple):
     outside: np.ndarray
 
 
+class FittedForecast(NamedTuple):
+    """A `forecast`, and the `expected` loss of some of its own `rows`, each read without that row or unit."""
+
+    forecast: "LossForecast"
+    rows: np.ndarray
+    expected: np.ndarray
+
+
 @dataclass(frozen=True)
 class LossForecast:
     """The squared error, or the chance of a wrong class, to expect on rows whose labels are unknown.
@@ -39,7 +47,7 @@ class LossForecast:
     >>> rng = np.random.default_rng(0)
     >>> x = rng.uniform(-1, 1, (500, 2))
     >>> errors = rng.normal(size=500) * np.where(x[:, 1] > 0, 1.0, 0.1)
-    >>> forecast = LossForecast.fit(x, x[:, :1], errors**2, classification=False, seed=0)
+    >>> forecast = LossForecast.fit(x, x[:, :1], errors**2, classification=False, seed=0).forecast
     >>> new = np.array([[0.0, -0.7], [0.0, 0.7], [9.0, 9.0]])
     >>> loss, distance, outside = forecast.predict(new, new[:, :1])
     >>> bool(loss[1] > 10 * loss[0]), outside
@@ -63,7 +71,7 @@ class LossForecast:
         units: np.ndarray | None = None,
         novelty: np.ndarray | None = None,
         seed: int = 0,
-    ) -> Self:
+    ) -> FittedForecast:
         """Learn from rows that the model was not trained on.
 
         Args:
@@ -82,7 +90,7 @@ class LossForecast:
         unit = 1.0 if classification else float(losses.mean())
         losses = losses / (unit or 1)
 
-        rng = np.random.default_rng(seed)
+        rng, sample = np.random.default_rng(seed), np.arange(len(x))
         if len(x) > (most := min(_MAX_ROWS, _MAX_NUMBERS // (x.shape[1] + y.shape[1]))):
             sample = np.sort(rng.choice(len(x), most, replace=False))
             x, y, q, losses, units, novelty = (part[sample] for part in (x, y, q, losses, units, novelty))
@@ -97,8 +105,11 @@ class LossForecast:
         typical = float(np.median(held.distance) or held.distance.mean() or 1)
         reach = float(np.quantile(held.distance, _INSIDE, method="higher")) / typical
 
+        def evidence(held: HeldOutLandscape) -> Evidence:
+            return Evidence(held.u, held.distance / typical, own[held.rows])
+
         def weights(held: HeldOutLandscape) -> np.ndarray:
-            return blend.fit(Evidence(held.u, held.distance / typical, own[held.rows]), losses[held.rows])
+            return blend.fit(evidence(held), losses[held.rows])
 
         theta = weights(held)
         if not by_units:
@@ -106,7 +117,9 @@ class LossForecast:
             growth = weights(hold_out(rows, regions(rows, rng), rng))[GROWTH]
             theta[FAR_GROWTH] = max(0, growth - theta[GROWTH])
         scales = scales._replace(typical=typical, reach=reach)
-        return cls(bool(classification), rows.clusters(rng), scales, theta)
+        forecast = cls(bool(classification), rows.clusters(rng), scales, theta)
+        expected = unit * blend.expected(evidence(held)._replace(reach=reach), theta)
+        return FittedForecast(forecast, sample[held.rows], expected)
 
     def predict(
         self,

@@ -15,6 +15,7 @@ from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
 from elliptic_loss.features.scaling import VectorScaling
+from elliptic_loss.forecast.conformal import Conformal
 from elliptic_loss.forecast.loss import LossForecast
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.fitted import FittedModel
@@ -43,6 +44,7 @@ class ModelDescription(Record):
     usual_variance: Annotated[float, msgspec.Meta(ge=0)] = 0.0
     forecast_scaling: VectorScaling | None = None
     novelty: Novelty = msgspec.field(default_factory=lambda: Novelty(()))
+    conformal: Conformal | None = None
 
 
 @torch_defaults()
@@ -98,3 +100,6 @@ def _try_out(model: FittedModel) -> None:
     classes = {None if part is None else part.shape[-1] for part in (prediction.proba, model.labels)}
     if len(classes) > 1 or not np.isfinite(np.c_[prediction.outputs, prediction.distance]).all():
         raise ValueError("the outputs are not those of the target")
+    tails = 1 if model.labels is not None else 2 * prediction.values.shape[1]
+    if model.conformal and len(model.conformal.tails) != tails:
+        raise ValueError("the intervals are not those of the target")

@@ -8,17 +8,19 @@ import pandas as pd
 import torch
 
 from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.errors import InputError
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
 from elliptic_loss.features.scaling import VectorScaling
+from elliptic_loss.forecast.conformal import Conformal
 from elliptic_loss.forecast.crossfit import with_forecast
 from elliptic_loss.forecast.loss import LossForecast
 from elliptic_loss.networks.devices import torch_defaults
 from elliptic_loss.networks.members import Members
 from elliptic_loss.settings import Settings
-from elliptic_loss.training.readout import Readout
+from elliptic_loss.training.readout import Readout, ValueReadout
 from elliptic_loss.training.trial import Trial
 
 
@@ -32,6 +34,7 @@ class FittedModel:
         network: From features to each member's outputs.
         readout: From their mean to probabilities and a class, or to values.
         forecast: From features and prediction to the expected loss and the distance.
+        conformal: From the expected loss to intervals or sets. Models of release 0.1.0 have none.
         forecast_scaling: Standardises the features for the forecast, where the network takes them raw.
         novelty: The part of a row's distance that the features hide.
         usual_variance: The members' variance on the training rows, or 0 where the forecast does without it.
@@ -47,6 +50,7 @@ class FittedModel:
     network: Members
     readout: Readout
     forecast: LossForecast
+    conformal: Conformal | None
     forecast_scaling: VectorScaling | None
     novelty: Novelty
     usual_variance: float
@@ -92,6 +96,18 @@ class FittedModel:
         # Scale the forecast by the ensemble's variance, which the cluster means cannot resolve.
         factor = (0.1 + variance / self.usual_variance) ** 0.2
         return replace(prediction, expected_loss=prediction.expected_loss * factor)
+
+    def calibrated_for(self, coverage: float) -> Conformal:
+        """Return the calibration of intervals or sets, if it can give this coverage."""
+        if self.conformal is None:
+            raise InputError("This model is from before intervals and sets. Fit it again to have them.")
+        self.conformal.check(coverage)
+        return self.conformal
+
+    def covering(self, prediction: Prediction, coverage: float) -> np.ndarray:
+        """Return the sets (N, classes) or the intervals (N, outputs, 2) of a prediction with its forecast."""
+        found = self.calibrated_for(coverage).covering(prediction, coverage)
+        return self.readout.bounded(found) if isinstance(self.readout, ValueReadout) else found
 
     def in_users_terms(self, prediction: Prediction) -> np.ndarray:
         """Return the predicted labels, or the values in the shape that the target had."""

@@ -43,9 +43,13 @@ class Fit:
     errors: HeldOutErrors
     fold: np.ndarray
 
+    @property
+    def halves(self) -> list[np.ndarray]:
+        return [np.flatnonzero(self.fold % 2 == half) for half in (0, 1)]
+
     def cross_fitted(self) -> Prediction:
         """Return the out-of-fold prediction, where each half of the folds has its forecast from the other."""
-        return self.errors.cross_fit([np.flatnonzero(self.fold % 2 == half) for half in (0, 1)], seed=0)
+        return self.errors.cross_fit(self.halves, seed=0)
 
 
 @torch_defaults()
@@ -86,12 +90,15 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
         by_row = (None if part is None else part[rows] for part in (codes_of(dataset.units), dataset.weights))
         return HeldOutErrors(features, beyond, prediction, supervision.losses(prediction, rows), *by_row)
 
+    held_out = errors(stage.out_of_fold)
+    forecast, read, expected = held_out.fit(run.plan.seed)
     model = FittedModel(
         settings=settings,
         featurizer=featurizer,
         network=network,
         readout=stage.readout,
-        forecast=errors(stage.out_of_fold).fit(run.plan.seed),
+        forecast=forecast,
+        conformal=held_out.conformal(dataset.y[rows], read, expected),
         forecast_scaling=scaling,
         novelty=novelty,
         usual_variance=usual_variance,

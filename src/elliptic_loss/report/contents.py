@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from elliptic_loss.metrics.coverage import Coverage
 from elliptic_loss.metrics.scores import Outcome, Scores, score
 from elliptic_loss.training.trial import Trial
 
@@ -41,6 +42,7 @@ class FitReport:
     candidates: Sequence[Trial] = ()  # as `Trial.shown` gives them
     features: np.ndarray | None = None
     expected_loss: np.ndarray | None = None
+    coverage: Coverage | None = None
     columns: Sequence[tuple[str, str]] = ()  # (name, kind)
     notes: Sequence[str] = ()
     thumbnails: Sequence[Thumbnail] = ()

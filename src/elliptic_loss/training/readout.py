@@ -55,10 +55,13 @@ class ValueReadout(Record, tag="values", tag_field="readout"):
         return ValueReadout(self.centre, tuple((self.spread * slope.clip(1, 1.5)).tolist()), self.bounds)
 
     def __call__(self, outputs: np.ndarray) -> Prediction:
-        values = outputs * np.array(self.spread) + np.array(self.centre)
+        return Prediction(self.bounded(outputs * np.array(self.spread) + np.array(self.centre)))
+
+    def bounded(self, values: np.ndarray) -> np.ndarray:
+        """Clip values (N, outputs, ...) in place."""
         for output, (floor, ceiling) in enumerate(self.bounds):
             values[:, output] = values[:, output].clip(floor, np.inf if ceiling is None else ceiling)
-        return Prediction(values)
+        return values
 
 
 Readout = ClassReadout | ValueReadout

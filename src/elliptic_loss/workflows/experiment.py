@@ -11,12 +11,14 @@ from elliptic_loss.data.keys import MISSING_KEY
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
 from elliptic_loss.features.base import Progress, Workspace
+from elliptic_loss.metrics.coverage import Coverage, coverage_of
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.model.fitting import Fit
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.settings import Settings
 
 FEWEST_ROWS = 20
+_COVERAGE = 0.9
 
 
 @dataclass(kw_only=True)
@@ -111,6 +113,22 @@ def evaluate(fit: Fit, experiment: Experiment, forecast: bool = False) -> Predic
     if experiment.test is None:
         return fit.cross_fitted() if forecast else fit.errors.prediction
     return fit.model.predict_typed(fit.model.read(experiment.test.frame), forecast, experiment.test_workspace)
+
+
+def reached_coverage(fit: Fit, experiment: Experiment, prediction: Prediction) -> Coverage | None:
+    """Score the intervals or sets of `evaluate`'s prediction. It is None if the rows are too few for any."""
+    if experiment.test is not None:
+        parts = [(np.arange(len(experiment.test)), fit.model.conformal)]
+    else:
+        # Each half of the folds is calibrated on the other, so that no row sets its own interval.
+        expected, truth = np.asarray(prediction.expected_loss), experiment.train.y
+        calibrations = [fit.errors.conformal(truth, rows, expected[rows]) for rows in reversed(fit.halves)]
+        parts = list(zip(fit.halves, calibrations, strict=True))
+    if not all(conformal and conformal.supports(_COVERAGE) for _, conformal in parts):
+        return None
+    found = [replace(fit.model, conformal=c).covering(prediction.take(rows), _COVERAGE) for rows, c in parts]
+    order = np.concatenate([rows for rows, _ in parts]).argsort()
+    return coverage_of(experiment.scored.outcome(prediction), np.concatenate(found)[order], _COVERAGE)
 
 
 class Observer(Protocol):

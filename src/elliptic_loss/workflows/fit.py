@@ -27,7 +27,7 @@ from elliptic_loss.report.contents import THUMBNAILS_FILE, FitReport, Thumbnail
 from elliptic_loss.report.pages import write_fit_report, write_thumbnails
 from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.settings import Settings
-from elliptic_loss.workflows.experiment import Experiment, Observer, Unobserved, evaluate
+from elliptic_loss.workflows.experiment import Experiment, Observer, Unobserved, evaluate, reached_coverage
 from elliptic_loss.workflows.opening import DataFiles, open_experiment
 from elliptic_loss.workflows.outputs import (
     MODEL_FILE,
@@ -152,6 +152,7 @@ def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> Fi
         candidates=[trial.shown() for trial in fit.model.trials],
         features=prediction.features,
         expected_loss=expected,
+        coverage=reached_coverage(fit, experiment, prediction),
         columns=experiment.columns,
         notes=experiment.notes,
         thumbnails=thumbnails,
@@ -169,6 +170,7 @@ def _record(
         "objective": settings.objective,
         "sigma": fit.model.sigma,
         "scores": {name: asdict(scores) for name, scores in report.scores.items()},
+        "coverage": report.coverage and asdict(report.coverage),
         "candidates": msgspec.to_builtins(report.candidates),
         "columns": dict(experiment.columns),
         "notes": experiment.notes,

@@ -26,8 +26,12 @@ _NUMBERS_AT_ONCE = 2_000_000
 
 @dataclass
 class Predicted:
-    """How many rows were written, how many of them lie outside the training data, and notes on them."""
+    """How many rows were written, how many of them lie outside the training data, and notes on them.
 
+    With a `coverage`, each row has an interval or a set.
+    """
+
+    coverage: float | None = None
     rows: int = 0
     outside: int = 0
     notes: list[str] = field(default_factory=list)
@@ -42,6 +46,7 @@ def predict(
     layout: Layout,
     notation: dict[str, Any],
     image_column: str | None = None,
+    coverage: float | None = None,
     overwrite: bool = False,
 ) -> Predicted:
     """`source` is a model file or the folder that `fit` wrote. `keep` names columns to copy over.
@@ -51,7 +56,9 @@ def predict(
     _check_output(out, data, overwrite)
     model = load_model(source / MODEL_FILE if source.is_dir() else source)
     model, schema = replace(model, settings=replace(model.settings, **notation)), model.featurizer.schema
-    done, wanted = Predicted(), possible_names(keep)
+    if coverage is not None:
+        model.calibrated_for(coverage)
+    done, wanted = Predicted(coverage), possible_names(keep)
     if schema.has_images:
         images = open_images(data, image_column, layout, wanted, unlabelled=True)
         images.pictures.check()
@@ -102,12 +109,22 @@ def _answers(model: FittedModel, typed: pd.DataFrame, kept: pd.DataFrame, done: 
         columns = {f"prediction_{k + 1}": values for k, values in enumerate(predictions.T)}
     if model.labels is not None:
         columns |= {f"proba_{label}": p for label, p in zip(model.labels, prediction.outputs.T, strict=True)}
+    if done.coverage is not None:
+        columns |= _covering_columns(model, model.covering(prediction, done.coverage))
     columns |= {"expected_loss": prediction.expected_loss, "distance": prediction.distance}
     if clash := [name for name in kept.columns if name in columns]:
         raise InputError(f"--keep {clash[0]} has the name of a column that predict writes. Rename it first.")
     done.rows += len(kept)
     done.outside += int(np.asarray(prediction.outside).sum())
     return kept.join(pd.DataFrame(columns, index=typed.index))
+
+
+def _covering_columns(model: FittedModel, found: np.ndarray) -> dict[str, Any]:
+    if model.labels is not None:
+        return {f"in_set_{label}": pd.array(kept) for label, kept in zip(model.labels, found.T, strict=True)}
+    suffixes = [""] if model.flat else [f"_{k + 1}" for k in range(found.shape[1])]
+    ends = list(enumerate(["lower", "upper"]))
+    return {name + suffix: found[:, k, end] for k, suffix in enumerate(suffixes) for end, name in ends}
 
 
 def _check_output(out: Path, data: Path, overwrite: bool) -> None:

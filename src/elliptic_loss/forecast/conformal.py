@@ -1,0 +1,128 @@
+"""Intervals and sets that hold the truth as often as was asked, by the errors of held-out rows.
+
+An error is measured against what the forecast expected of its row, so answers widen where the model is
+likely to be wrong.
+"""
+
+import math
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.errors import InputError, check_number, setting
+from elliptic_loss.stored import Record
+
+# The steps that are kept of a tail: so many evenly, and as many again that crowd towards its end.
+_STEPS = 200
+_DIGITS = 3
+_TINY = 1e-300
+
+
+class Tail(Record):
+    """A new row's score is at most `scores[i]` with a chance of at least `levels[i]`."""
+
+    levels: tuple[float, ...]
+    scores: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.levels) == len(self.scores):
+            raise ValueError("a tail needs one score for each level")
+
+    @classmethod
+    def fit(cls, scores: np.ndarray, weights: np.ndarray, units: np.ndarray | None) -> Self:
+        """With `units`, a level is the share of each unit's rows that the other units' quantile covers."""
+        # Ties are broken at random, as they would else line up by unit.
+        order = np.lexsort((np.random.default_rng(0).random(len(scores)), scores))
+        scores, shares = scores[order], weights[order] / weights.sum()
+        levels = shares.cumsum()
+        if units is not None and (units != units[0]).any():
+            by_unit = pd.Series(shares).groupby(units[order])
+            places = ((levels - by_unit.cumsum()) / (1 - by_unit.transform("sum"))).to_numpy().clip(0, 1)
+            covered = np.r_[0, shares[places.argsort()].cumsum()]
+            levels = np.minimum(levels, covered[np.searchsorted(np.sort(places), levels + 1e-9)])
+        rows, count = _effective_rows(weights), len(scores)
+        ranks = np.r_[np.linspace(0, count - 1, _STEPS), count - np.geomspace(1, count, _STEPS)]
+        kept = np.unique(ranks.round().astype(int))
+        # The new row is one more among them, and may be the largest.
+        levels = levels[kept] * rows / (rows + 1)
+        return cls(tuple(levels.tolist()), tuple(map(_rounded_up, scores[kept].tolist())))
+
+    def at(self, level: float) -> float:
+        return self.scores[min(int(np.searchsorted(self.levels, level - 1e-9)), len(self.scores) - 1)]
+
+
+class Conformal(Record):
+    """The tails of the held-out scores: one for classes, or a lower and an upper one for each output."""
+
+    rows: float
+    tails: tuple[Tail, ...]
+
+    @classmethod
+    def fit(
+        cls,
+        held_out: Prediction,
+        truth: np.ndarray,
+        weights: np.ndarray | None = None,
+        units: np.ndarray | None = None,
+    ) -> Self:
+        """Calibrate on rows that neither the network nor the forecast has learnt from."""
+        if held_out.proba is not None:
+            scores = [_class_scores(held_out)[np.arange(len(truth)), truth]]
+        else:
+            misses = (truth.reshape(held_out.values.shape) - held_out.values) / _spread(held_out)
+            scores = [sign * output for output in misses.T for sign in (-1, 1)]
+        weights = np.ones(len(truth)) if weights is None or not weights.any() else weights
+        return cls(_effective_rows(weights), tuple(Tail.fit(each, weights, units) for each in scores))
+
+    def supports(self, coverage: float) -> bool:
+        return self._rows_needed(coverage) <= self.rows + 1e-6
+
+    def check(self, coverage: float) -> None:
+        if not 0 < check_number("coverage", coverage) < 1:
+            raise InputError(f"{setting('coverage')} must lie between 0 and 1, such as 0.9, not {coverage}.")
+        if not self.supports(coverage):
+            raise InputError(
+                f"A coverage of {coverage:g} needs at least {self._rows_needed(coverage):,} held-out rows, "
+                f"but the model was calibrated on {int(self.rows + 1e-6):,}."
+            )
+
+    def _rows_needed(self, coverage: float) -> int:
+        return math.ceil(min(len(self.tails), 2) / (1 - coverage) - 1 - 1e-6)
+
+    def covering(self, prediction: Prediction, coverage: float) -> np.ndarray:
+        """Return the classes (N, classes) that cannot be ruled out, or the ends (N, outputs, 2) of intervals.
+
+        Both always hold the prediction. Each end is passed equally often, so they follow lopsided errors.
+        """
+        if prediction.proba is not None:
+            members = _class_scores(prediction) <= self.tails[0].at(coverage)
+            members[np.arange(len(members)), prediction.values] = True
+            return members
+        reach = np.reshape([tail.at((1 + coverage) / 2) for tail in self.tails], (-1, 2)).clip(0)
+        return prediction.values[..., None] + _spread(prediction)[..., None] * reach * [-1, 1]
+
+
+def _spread(prediction: Prediction) -> np.ndarray:
+    return np.sqrt(np.asarray(prediction.expected_loss).clip(_TINY))[:, None]
+
+
+def _class_scores(prediction: Prediction) -> np.ndarray:
+    """Return each class's surprise, and 0 for the likeliest, where the forecast sets the chance of a miss."""
+    wrong = np.asarray(prediction.expected_loss)[:, None]
+    chosen = np.arange(prediction.outputs.shape[1]) == prediction.values[:, None]
+    others = np.where(chosen, 0, prediction.outputs.clip(_TINY))
+    chances = np.where(chosen, 1 - wrong, wrong * others / others.sum(1, keepdims=True).clip(_TINY))
+    return np.where(chances == chances.max(1, keepdims=True), 0, -np.log(chances.clip(_TINY)))
+
+
+def _effective_rows(weights: np.ndarray) -> float:
+    """Kish's: the number of equally weighted rows that would tell as much."""
+    return float(1 / np.square(weights / weights.sum()).sum())
+
+
+def _rounded_up(score: float) -> float:
+    """So that the model holds no row's own error."""
+    step = 10.0 ** (math.floor(math.log10(max(abs(score), 1e-9))) + 1 - _DIGITS)
+    return round(math.ceil(score / step) * step, 12)
