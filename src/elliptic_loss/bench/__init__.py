@@ -9,5 +9,6 @@ result yet, and the protocol's `kind` chooses the module that does the work:
 - `moons`: the maximum principle on two moons.
 - `speed`: what the bridge and the estimators cost.
 
-`sources` finds or downloads the public files, and `datasets` and `fashion` make tasks of them.
+`sources` finds or downloads the public files, and `datasets`, `real_tables` and `fashion` make
+tasks of them.
 """

@@ -10,28 +10,41 @@ from scipy.stats import gmean, spearmanr
 from sklearn.utils.class_weight import compute_sample_weight
 
 from elliptic_loss.bench.datasets import DATASETS, SplitTable
-from elliptic_loss.bench.peers import PEERS, make_peer, plain_inputs
+from elliptic_loss.bench.peers import PEERS, conformal_catboost, make_peer, native_inputs, plain_inputs
 from elliptic_loss.bench.protocol import Figures, Protocol, method_of
+from elliptic_loss.bench.real_tables import REAL_TABLES
 from elliptic_loss.estimators.classifier import EllipticClassifier
 from elliptic_loss.estimators.regressor import EllipticRegressor
 from elliptic_loss.estimators.table import TableEstimator
 from elliptic_loss.io.images.sets import TEST
+from elliptic_loss.metrics.coverage import coverage_of, interval_score
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.metrics.scores import score
 from elliptic_loss.training.recipe import table_folds, table_recipe
 
+_COVERAGE = 0.9
+
 
 def run(protocol: Protocol, folder: Path, task: str, method: str, seed: int) -> Figures:
-    """`figure` is the task's own: the average error or RMSE, or the worst cell's where it is about groups."""
-    data = DATASETS[task](folder, seed)
+    """`figure` is the task's own: the average error or RMSE, or the worst cell's where it is about groups.
+
+    In a `raw` protocol the peers read the columns natively, and classes are judged by their log loss.
+    """
+    data = (DATASETS | REAL_TABLES)[task](folder, seed)
     data = data.development(seed) if protocol["development"] else data
-    train, worst = data.split != TEST, data.objective == "worst"
+    data = data.unshifted(seed) if protocol.get("unshifted") else data
+    train, worst, raw = data.split != TEST, data.objective == "worst", protocol.get("raw", False)
+    if method == "conformal-catboost":
+        if data.classification:
+            return {"remark": "for values only"}
+        return _covering(data, conformal_catboost(data, seed, _COVERAGE))
     groups = data.groups[train] if worst and data.groups is not None else None
     model: Any
     if method in ("constant", *PEERS):
         if worst and method == "realmlp":
             return {"remark": "takes no weights"}
-        model, x, extra = make_peer(method, data.classification, seed), plain_inputs(data.x, train), {}
+        x, options = native_inputs(method, data) if raw else (plain_inputs(data.x, train), {})
+        model, extra = make_peer(method, data.classification, seed, **options), {}
         if worst and method != "constant":
             cells = pd.MultiIndex.from_arrays([data.y[train], groups]).factorize()[0]
             extra = {"sample_weight": compute_sample_weight("balanced", cells)}
@@ -41,17 +54,32 @@ def run(protocol: Protocol, folder: Path, task: str, method: str, seed: int) -> 
     model.fit(x[train], data.y[train], **extra)
     seconds = time.perf_counter() - began
 
-    outcome = data.outcome(np.ravel(model.predict(x[~train])))
+    proba = model.predict_proba(x[~train]) if raw and data.classification else None
+    outcome = data.outcome(np.ravel(model.predict(x[~train])), proba)
     scores, unit = score(outcome), 100 if data.classification else 1
     figures: Figures = {
-        "figure": unit * (scores.worst if worst else scores.average),
+        "figure": unit * (scores.worst if worst else scores.average)
+        if scores.log_loss is None
+        else scores.log_loss,
         "average": unit * scores.average,
         "worst": unit * scores.worst,
         "seconds": seconds,
     }
     if method == "elliptic":
         figures |= {"σ": str(model.sigma_ or "no bridge")} | _anticipation(model, x[~train], outcome)
+        covering = model.predict_set if data.classification else model.predict_interval
+        figures |= _covering(data, covering(x[~train], _COVERAGE))
     return figures
+
+
+def _covering(data: SplitTable, found: np.ndarray) -> Figures:
+    """Score the test rows' sets (N, classes) or intervals (N, 2)."""
+    truth = data.truth[data.split == TEST]
+    reached = coverage_of(data.outcome(truth), found if data.classification else found[:, None], _COVERAGE)
+    figures: Figures = {"covered %": 100 * reached.overall.share}
+    if data.classification:
+        return figures | {"set size": reached.overall.size}
+    return figures | {"interval score": interval_score(truth, found, _COVERAGE)}
 
 
 def _ours(protocol: Protocol, data: SplitTable, name: str, seed: int) -> TableEstimator:
@@ -87,6 +115,12 @@ def ratios(runs: pd.DataFrame) -> dict[str, str]:
         rivals["error / the best peer's"] = errors["elliptic"] / errors[peers].min(axis=1)
     if "realmlp" in seconds:
         rivals["fit time / realmlp's"] = seconds["elliptic"] / seconds["realmlp"]
+    if "interval score" in runs:
+        scores = runs.pivot_table("interval score", "task", "method")
+        if {"elliptic", "conformal-catboost"} <= set(scores):
+            rivals["interval score / conformal CatBoost's"] = (
+                scores["elliptic"] / scores["conformal-catboost"]
+            )
     return {
         name: f"{gmean(r.dropna()):.3f} (at most {r.max():.3f}, on {r.idxmax()})"
         for name, r in rivals.items()

@@ -9,12 +9,15 @@ import torch
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from elliptic_loss.bench.datasets import SplitTable
 from elliptic_loss.errors import require
+from elliptic_loss.io.images.sets import TEST
 
 PEERS = ("hist-gradient-boosting", "catboost", "realmlp")
+_TREES_WITH_TEXT = 300
 
 
-def make_peer(name: str, classification: bool, seed: int) -> Any:
+def make_peer(name: str, classification: bool, seed: int, **catboost: Any) -> Any:
     if name == "constant":
         return DummyClassifier() if classification else DummyRegressor()
     if name == "hist-gradient-boosting":
@@ -23,7 +26,7 @@ def make_peer(name: str, classification: bool, seed: int) -> Any:
     kind = "Classifier" if classification else "Regressor"
     if name == "catboost":
         model = getattr(require("catboost", "bench"), f"CatBoost{kind}")
-        return model(random_seed=seed, verbose=0, allow_writing_files=False)
+        return model(random_seed=seed, verbose=0, allow_writing_files=False, **catboost)
     model = getattr(require("pytabkit", "bench"), f"RealMLP_TD_{kind}")
     for trainer in ("lightning.pytorch", "pytorch_lightning"):
         logging.getLogger(trainer).setLevel(logging.ERROR)
@@ -36,3 +39,33 @@ def plain_inputs(x: pd.DataFrame, train: np.ndarray) -> np.ndarray:
     x = pd.get_dummies(x.astype(dict.fromkeys(dates, "int64"))).astype(float)
     x = x.fillna(x[train].mean())
     return ((x - x[train].mean()) / x[train].std().replace(0, 1)).to_numpy(np.float32)
+
+
+def native_inputs(name: str, data: SplitTable) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Return the columns as a peer's own manual would have them, and the options that declare them.
+
+    CatBoost takes gaps, categories and text. RealMLP takes categories, so its gaps are filled.
+    """
+    x, prose = data.x.copy(), list(data.prose)
+    for column in x.select_dtypes("datetime"):
+        x[column] = (x[column] - pd.Timestamp(0)).dt.total_seconds()
+    numbers = list(x.select_dtypes("number"))
+    categories = [column for column in x if column not in numbers + prose]
+    x[categories + prose] = x[categories + prose].astype(object).fillna("").astype(str).astype(object)
+    if name != "catboost":
+        x = x.drop(columns=prose).fillna(x.loc[data.split != TEST, numbers].mean())
+        return x.astype(dict.fromkeys(categories, "category")), {}
+    text = {"text_features": prose, "iterations": _TREES_WITH_TEXT} if prose else {}
+    return x, {"cat_features": categories, **text}
+
+
+def conformal_catboost(data: SplitTable, seed: int, coverage: float) -> np.ndarray:
+    """Return the test rows' intervals: CatBoost's own deviations, scaled on a fifth of the training rows."""
+    x, options = native_inputs("catboost", data)
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(data.split != TEST))
+    held, train = np.split(rows, [len(rows) // 5])
+    model = make_peer("catboost", False, seed, loss_function="RMSEWithUncertainty", **options)
+    mean, variance = model.fit(x.iloc[train], data.y[train]).predict(x).T
+    scores = np.abs(data.y[held] - mean[held]) / np.sqrt(variance[held])
+    reach = np.quantile(scores, coverage * (1 + 1 / len(held)), method="higher") * np.sqrt(variance)
+    return np.c_[mean - reach, mean + reach][data.split == TEST]

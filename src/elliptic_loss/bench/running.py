@@ -107,7 +107,7 @@ def _moons(out: Path, seeds: int) -> list[Figures]:
 
 def _recorded(path: Path, protocol: Protocol, task: str, method: str) -> list[dict[str, Any]]:
     saved = json.loads(path.read_text("utf-8"))
-    defining = ("model", "recipe", "variants", "rows")
+    defining = ("model", "recipe", "variants", "rows", "raw", "unshifted")
     if any(saved["protocol"].get(key) != protocol.get(key) for key in defining):
         raise InputError(f"{path} is from another form of the protocol. Give another --out.")
     return [{"task": task, "method": method, "hardware": saved["hardware"]} | run for run in saved["runs"]]
