@@ -37,7 +37,7 @@ def test_intervals_cover_and_follow_the_errors(tmp_path):
 
 def test_each_output_has_its_own_ends_within_its_bound():
     def targets(rows):
-        return np.c_[rows.value * 1000, rows.value.clip(0)]
+        return np.c_[rows.value * 1e-15, rows.value.clip(0)]
 
     ends = EllipticRegressor(**QUICK).fit(TRAIN[["x"]], targets(TRAIN)).predict_interval(NEW, 0.8)
     held = (ends[..., 0] <= targets(NEW)) & (targets(NEW) <= ends[..., 1])

@@ -5,6 +5,7 @@ likely to be wrong.
 """
 
 import math
+from decimal import ROUND_CEILING, Context
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from elliptic_loss.stored import Record
 
 # The steps that are kept of a tail: so many evenly, and as many again that crowd towards its end.
 _STEPS = 200
-_DIGITS = 3
+# Scores are rounded up, so that the model holds no row's own error.
+_ROUNDING = Context(prec=3, rounding=ROUND_CEILING)
 _TINY = 1e-300
 
 
@@ -47,7 +49,8 @@ class Tail(Record):
         kept = np.unique(ranks.round().astype(int))
         # The new row is one more among them, and may be the largest.
         levels = levels[kept] * rows / (rows + 1)
-        return cls(tuple(levels.tolist()), tuple(map(_rounded_up, scores[kept].tolist())))
+        rounded = map(_ROUNDING.create_decimal_from_float, scores[kept].tolist())
+        return cls(tuple(levels.tolist()), tuple(map(float, rounded)))
 
     def at(self, level: float) -> float:
         return self.scores[min(int(np.searchsorted(self.levels, level - 1e-9)), len(self.scores) - 1)]
@@ -120,9 +123,3 @@ def _class_scores(prediction: Prediction) -> np.ndarray:
 def _effective_rows(weights: np.ndarray) -> float:
     """Kish's: the number of equally weighted rows that would tell as much."""
     return float(1 / np.square(weights / weights.sum()).sum())
-
-
-def _rounded_up(score: float) -> float:
-    """So that the model holds no row's own error."""
-    step = 10.0 ** (math.floor(math.log10(max(abs(score), 1e-9))) + 1 - _DIGITS)
-    return round(math.ceil(score / step) * step, 12)
