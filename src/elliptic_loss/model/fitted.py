@@ -91,10 +91,13 @@ class FittedModel:
             return prediction
         features = self.forecast_scaling(features) if self.forecast_scaling else features
         prediction = with_forecast(prediction, features, self.novelty(self.featurizer, typed), self.forecast)
-        if not self.usual_variance:
+        return self._scaled_by_variance(prediction, 1)
+
+    def _scaled_by_variance(self, prediction: Prediction, power: int) -> Prediction:
+        """Scale the forecast by the ensemble's variance, which the cluster means cannot resolve."""
+        if not self.usual_variance or prediction.variance is None:
             return prediction
-        # Scale the forecast by the ensemble's variance, which the cluster means cannot resolve.
-        factor = (0.1 + variance / self.usual_variance) ** 0.2
+        factor = (0.1 + prediction.variance / self.usual_variance) ** (0.2 * power)
         return replace(prediction, expected_loss=prediction.expected_loss * factor)
 
     def calibrated_for(self, coverage: float) -> Conformal:
@@ -106,7 +109,8 @@ class FittedModel:
 
     def covering(self, prediction: Prediction, coverage: float) -> np.ndarray:
         """Return the sets (N, classes) or the intervals (N, outputs, 2) of a prediction with its forecast."""
-        found = self.calibrated_for(coverage).covering(prediction, coverage)
+        # Held-out rows have no ensemble's variance, so the calibration is for the forecast without it.
+        found = self.calibrated_for(coverage).covering(self._scaled_by_variance(prediction, -1), coverage)
         return self.readout.bounded(found) if isinstance(self.readout, ValueReadout) else found
 
     def in_users_terms(self, prediction: Prediction) -> np.ndarray:
