@@ -4,6 +4,8 @@ Such rows tie a whole class together, so no folds can keep a row apart from all 
 copies of one original they weigh the same, and share its fold.
 """
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
@@ -42,8 +44,8 @@ def originals(typed: pd.DataFrame, y: np.ndarray) -> np.ndarray:
 def _measurements(typed: pd.DataFrame) -> np.ndarray:
     """Standardise the full columns of fractions. Whole numbers line up on their grid, or were rounded."""
     numbers = typed.select_dtypes("floating")
-    names = [name for name, column in numbers.items() if (column % 1 > 0).any() and column.notna().all()]
-    x = numbers[names[:_MOST_COLUMNS]].to_numpy(np.float64)
+    names = (name for name, column in numbers.items() if (column % 1 > 0).any() and column.notna().all())
+    x = numbers[list(islice(names, _MOST_COLUMNS))].to_numpy(np.float64)
     x = x / np.abs(x).max(0)
     return (x - x.mean(0)) / x.std(0).clip(1e-300)
 
@@ -61,7 +63,7 @@ def _ends(x: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarr
 
 
 def _share_between(x: np.ndarray, rng: np.random.Generator) -> float:
-    return float(_are_opposite(_steps(rng.permutation(x)[:_SAMPLE], x)).mean())
+    return float(_are_opposite(_steps(x[rng.permutation(len(x))[:_SAMPLE]], x)).mean())
 
 
 def _are_runs(x: np.ndarray, share: float, rng: np.random.Generator) -> bool:
