@@ -4,7 +4,7 @@ import numpy as np
 
 # A value that fewer rows have could point at a person.
 FEWEST_ROWS = 3
-_POOLED_ROWS = 5
+POOLED_ROWS = 5
 
 
 def microaggregated(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -19,7 +19,7 @@ def microaggregated(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distinct, counts = np.unique(values, return_counts=True)
     shared = counts >= FEWEST_ROWS
     rare = distinct[~shared].repeat(counts[~shared])
-    if pools := len(rare) // _POOLED_ROWS:
+    if pools := len(rare) // POOLED_ROWS:
         starts = np.arange(pools) * len(rare) // pools
         sizes = np.diff(starts, append=len(rare))
         means = np.add.reduceat(rare / sizes.repeat(sizes), starts)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import product
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -43,6 +44,7 @@ class ColumnSettings:
 
     groups: Names = None
     split_by: Names = None
+    time: str | int | None = "auto"
     categorical: Names = None
     numeric: Names = None
     drop: Names = None
@@ -93,7 +95,23 @@ class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings
         declared = set(map(name_key, categorical + numeric))
         groups = tuple(name for name in as_names(self.groups) if name_key(name) not in declared)
         unused = as_names(self.drop) + groups + as_names(self.split_by)
-        return Hints(categorical, numeric, unused, missing, self.decimal, self.date_order)
+        return Hints(categorical, numeric, unused, missing, self.decimal, self.date_order, self.time_column)
+
+    @property
+    def time_rule(self) -> str:
+        """What the setting `time` asks for: "auto", "rows", "none" or "column"."""
+        if self.time is not None and (
+            isinstance(self.time, bool) or not isinstance(self.time, str | Integral)
+        ):
+            raise InputError(
+                f"{setting('time')} takes the name of one column, or else rows, none or auto. To give times "
+                "that the table lacks, add them to it as a column."
+            )
+        return word if (word := name_key(self.time)) in ("auto", "rows", "none") else "column"
+
+    @property
+    def time_column(self) -> str | None:
+        return str(self.time) if self.time_rule == "column" else None
 
     @property
     def aims_at_worst(self) -> bool:
@@ -136,6 +154,8 @@ class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings
         both = self.to_json(), Settings().to_json() | dict(stored)
         for content, role in product(both, (*_ROLES, "positive")):
             content[role] = sorted(map(name_key, as_names(content[role])))
+        for content in both:
+            content["time"] = name_key(content["time"])
         return [name for name, value in both[0].items() if value != both[1][name]]
 
     def to_json(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from elliptic_loss.auditing.inputs import AuditInputs
+from elliptic_loss.auditing.new_rows import forecast_new_rows
 from elliptic_loss.auditing.regions import find_regions
 from elliptic_loss.auditing.result import Audit
 from elliptic_loss.auditing.suspects import find_suspects
@@ -15,16 +16,18 @@ from elliptic_loss.cells.names import as_names, listed
 from elliptic_loss.data.frames import as_frame, has_column_names
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError, check_number, prefixed
+from elliptic_loss.features.drift import drifts
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
-from elliptic_loss.forecast.crossfit import HeldOutErrors, with_forecast
+from elliptic_loss.features.time_order import find_time
+from elliptic_loss.features.timeline import Timeline, blocks_of, periods_of
+from elliptic_loss.forecast.crossfit import HeldOutErrors
 from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.metrics.periods import score_periods
 from elliptic_loss.metrics.scores import score
-from elliptic_loss.report.contents import AuditReport, NewRows, PrincipleCheck
+from elliptic_loss.report.contents import AuditReport, PrincipleCheck
 from elliptic_loss.settings import Names, Settings
-
-_NAMED_ROWS = 20
 
 
 def audit(
@@ -34,6 +37,7 @@ def audit(
     predictions: Names = (),
     model: Callable[[pd.DataFrame], Any] | None = None,
     groups: Names = (),
+    time: str | None = "auto",
     new: Any = None,
     drop: Names = (),
     task: str | None = None,
@@ -57,6 +61,8 @@ def audit(
         model: In place of `predictions`, a function from a DataFrame to values or class probabilities.
             It adds the maximum-principle check.
         groups: Columns whose values are scored apart.
+        time: What orders the rows, so that the forecast is for later ones: a column, `"rows"`, or None.
+            `"auto"` looks for a date or period, and then for drift along the rows.
         new: Rows without targets, with or without predictions.
         drop: Columns that are neither features nor given to `model`.
         task: `"classification"` or `"regression"`, where the columns leave that open.
@@ -82,7 +88,8 @@ def audit(
     check_number("sigma", sigma)
     notation: dict[str, Any] = {"missing": missing, "decimal": decimal, "date_order": date_order}
     data = _table("data", data)
-    hints = Settings(categorical=categorical, numeric=numeric, drop=drop, **notation).hints
+    settings = Settings(categorical=categorical, numeric=numeric, drop=drop, time=time, **notation)
+    hints = settings.hints
     names, groups, positive = as_names(predictions), as_names(groups), as_names(positive)
     given = AuditInputs.read(data, str(target), names, groups, model, hints, task or "auto", positive)
     outcome, typed, notes = given.outcome, given.schema.read(data, hints), list(given.notes)
@@ -95,12 +102,22 @@ def audit(
     errors = HeldOutErrors(
         features, novelty(featurizer, typed), _for_forecast(own, outcome, len(data)), outcome.losses
     )
-    shuffled = np.random.default_rng(random_state).permutation(len(data))
+    timeline = _timeline(settings, data, typed, features, outcome)
+    halves = np.array_split(np.random.default_rng(random_state).permutation(len(data)), 2)
+    scored, periods = outcome, None
+    if timeline is not None:
+        # Neighbours in time err alike, so they must not vouch for each other.
+        scored, periods = (
+            replace(outcome, units=(blocks := blocks_of(timeline.cells))),
+            periods_of(timeline.cells, timeline.order),
+        )
+        halves = [np.flatnonzero(blocks % 2 == half) for half in (0, 1)]
+        notes += [] if timeline.order.declared else [timeline.order.note()]
     # Without probabilities, errors are forecast like any other loss, which knows no ceiling.
     ceiling = 1 if outcome.classes else None
 
     def cross_fitted(losses: np.ndarray) -> np.ndarray:
-        found = replace(errors, losses=losses).cross_fit(np.array_split(shuffled, 2), random_state)
+        found = replace(errors, losses=losses).cross_fit(halves, random_state)
         return np.asarray(found.expected_loss).clip(0, ceiling)
 
     expected = cross_fitted(outcome.losses)
@@ -116,22 +133,23 @@ def audit(
         if predicted is None:
             errors = replace(errors, prediction=_for_forecast(None, outcome, len(data)))
             notes.append("The new rows have no predictions, so their forecast rests on their features alone.")
-        asked, forecast = (
+        table, outlook = forecast_new_rows(
+            errors,
             _for_forecast(predicted, outcome, len(new)),
-            errors.fit(random_state, shuffled).forecast,
+            featurizer.transform(typed_new),
+            novelty(featurizer, typed_new),
+            len(outcome.classes or ()),
+            None if timeline is None else (timeline, timeline.order.ranges(featurizer, features)),
+            random_state,
         )
-        found = with_forecast(
-            asked, featurizer.transform(typed_new), novelty(featurizer, typed_new), forecast
-        )
-        loss = np.asarray(found.expected_loss).clip(0, ceiling)
-        table = pd.DataFrame({"expected_loss": loss, "distance": found.distance, "outside": found.outside})
-        outlook, new_rows = _outlook(table, outcome), _numbered(table, new)
+        new_rows = _numbered(table, new)
 
     report = AuditReport(
         target=given.columns.target.name,
-        model=outcome,
-        constant=outcome.constant(outcome.truth),
-        scores=score(outcome),
+        model=scored,
+        constant=scored.constant(outcome.truth),
+        scores=score(scored),
+        periods=score_periods(outcome, periods, expected),
         regions=regions,
         suspects=(suspects.index + 1).tolist(),
         new=outlook,
@@ -168,15 +186,21 @@ def _numbered(table: pd.DataFrame, source: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(source.index[table.index])
 
 
-def _outlook(forecasts: pd.DataFrame, outcome: Outcome) -> NewRows:
-    mean, outside = float(forecasts["expected_loss"].mean()), forecasts[forecasts["outside"]]
-    return NewRows(
-        rows=len(forecasts),
-        expected=mean**0.5 if outcome.classes is None else mean,
-        outside=len(outside),
-        riskiest=(forecasts["expected_loss"].nlargest(_NAMED_ROWS).index + 1).tolist(),
-        farthest=(outside["distance"].nlargest(_NAMED_ROWS).index + 1).tolist(),
-    )
+def _timeline(
+    settings: Settings, data: pd.DataFrame, typed: pd.DataFrame, features: np.ndarray, outcome: Outcome
+) -> Timeline | None:
+    def drifting() -> bool:
+        # Results are often sorted by their prediction or their error, and a model ages in its errors.
+        sure = None if outcome.proba is None else np.c_[outcome.proba.max(1), outcome.proba[:, -1]]
+        keys = outcome.prediction, outcome.losses, outcome.groups, sure
+        columns = [typed.reset_index(drop=True), *(pd.DataFrame(key) for key in keys if key is not None)]
+        return drifts(
+            pd.concat(columns, axis=1), np.c_[features, outcome.losses], outcome.truth, bool(outcome.classes)
+        )
+
+    if (order := find_time(settings, data, typed, drifting)) is None:
+        return None
+    return Timeline.of(order, order.cells(data, typed, settings.hints), np.arange(len(data)))
 
 
 def _principle(

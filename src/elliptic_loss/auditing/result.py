@@ -81,6 +81,7 @@ class Audit:
             "scores": asdict(report.scores),
             "constant": asdict(score(report.constant)),
             "regions": [asdict(region) for region in report.regions],
+            "periods": [asdict(period) for period in report.periods],
             "suspects": len(self.suspects),
             "new": report.new and asdict(report.new),
             "principle": report.principle and _shareable(report.principle),

@@ -21,6 +21,7 @@ class Hints:
     missing: tuple[tuple[str, str], ...] = ()
     decimal: Any = None
     date_order: Any = None
+    time: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, *get_args(DecimalMark)):

@@ -17,6 +17,13 @@ _TIME = re.compile(
     r"\b(t|(time ?)?step|time|day|week|month|quarter|year|hour|minute|second|period|cycle|epoch|age|"
     r"woche|monat|jahr|jour|semaine|mois|année|d[ií]a|semana|mes|año)s?\b"
 )
+_UNITS = (
+    "day|week|wk|month|quarter|qtr|year|yr|season|period|wave|round|cycle|epoch|hour|minute|second|"
+    "tag|woche|monat|jahr|jour|semaine|mois|année|d[ií]a|semana|mes|año"
+)
+_NOW = "(date ?)?time( ?stamp| ?step)?|date|ts|ds|t|step|datum|zeit|fecha"
+_QUALIFIER = "fiscal|calendar|financial|survey|reporting|report|unix|iso|sale|sales|order|obs|observation"
+_PERIOD = re.compile(rf"(({_QUALIFIER}) )?({_UNITS}|{_NOW})( (no|nr|num|number|index|idx|id|sold|s|ms|utc))?")
 _DATE = re.compile(r"\b(date|dt|dob|datum|fecha|day|month|period|timestamp)\b|date$|yyyymm|yearmonth")
 _BIRTH = re.compile(r"birth|\b(dob|born|bday)\b|geburt|naissance|nacimiento|nascita|nascimento")
 _DEADLINE = re.compile(r"expir|maturit|deadline|renew|\b(due|until)\b")
@@ -42,6 +49,11 @@ def names_a_measure(name: str) -> bool:
 
 def names_a_time(name: str) -> bool:
     return bool(_TIME.search(_words(name)))
+
+
+def names_a_period(name: str) -> bool:
+    """Whether the whole name is a step of time, as week_no is, and hours_per_week and year_built are not."""
+    return bool(_PERIOD.fullmatch(_words(name)))
 
 
 def names_a_date(name: str) -> bool:

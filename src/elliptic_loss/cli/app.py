@@ -83,6 +83,7 @@ def predict(
 ) -> None:
     """Write each row's prediction, its expected loss, and its distance from the training data."""
     from elliptic_loss.cli import display
+    from elliptic_loss.report.verdicts import expectation
     from elliptic_loss.workflows.predict import predict
 
     reading: dict[str, Any] = {"layout": files.layout(), "notation": files.notation()}
@@ -97,7 +98,7 @@ def predict(
         **reading,
     )
     wrote = f"Wrote {done.rows:,} rows to {out}; {done.outside:,} lie outside the training data."
-    display.say(wrote, *done.notes)
+    display.say(wrote, *(expectation(done.outlook.score(), "validation") if done.rows else ()), *done.notes)
 
 
 @app.command()

@@ -83,7 +83,12 @@ def show_fit(report: FitReport) -> None:
     scores = list(report.scores.values())
     average, worst = Scale.of("average", report.model), Scale.of("worst", report.model)
     chosen = " + ".join(settings_text(trial.settings) for trial in report.candidates if trial.weight)
-    say("", f"Chosen on held-out rows: {chosen}.", report.scored_rows)
+    say(
+        "",
+        f"Chosen on held-out rows: {chosen}.",
+        *filter(None, [" ".join(report.beyond)]),
+        report.scored_rows,
+    )
     rows = [[f"{average.title} (rows count equally)", *(average.value(s.average) for s in scores)]]
     if len(scores[0].cells) > 1:
         rows.append([worst.title, *(worst.value(s.worst) for s in scores)])
@@ -99,6 +104,11 @@ def show_fit(report: FitReport) -> None:
         rows.append(["AUROC", *(number(s.auroc) for s in scores)])
         rows.append(["average precision", *(number(s.average_precision) for s in scores)])
     show_table(["", *report.scores], rows)
+    if report.periods:
+        figures = [
+            [p.name, f"{p.rows:,}", average.value(p.value), average.value(p.expected)] for p in report.periods
+        ]
+        show_table(["period", "rows", average.title, "expected"], figures)
     say(verdict(report))
 
 

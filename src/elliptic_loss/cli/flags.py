@@ -74,6 +74,10 @@ class ColumnFlags:
     groups: Annotated[
         list[str] | None, _column("Subpopulations to score apart.", "--group", metavar="COL")
     ] = None
+    time: Annotated[
+        str | None,
+        _column("The column that orders the rows, or rows, or none; found by default.", metavar="COL"),
+    ] = None
     drop: Annotated[list[str] | None, _column("Leave a column out.", metavar="COL")] = None
     categorical: Annotated[list[str] | None, _column("Read a column as categories.", metavar="COL")] = None
     numeric: Annotated[list[str] | None, _column("Read a column as numbers.", metavar="COL")] = None

@@ -17,6 +17,9 @@ class Prediction:
         expected_loss: The chance of a wrong class, or the expected squared error (N,).
         distance: From the training data, where a typical held-out row is at 1 (N,).
         outside: Whether the row is farther than 99% of the held-out rows (N,).
+        far: How far the row is like those of held-out periods or regions, from 0 to 1 (N,).
+        untested: Whether it is farther or later than those were too (N,).
+        plain_loss: The expected loss that intervals are scaled by, where that is another (N,).
         variance: Of the ensemble's outputs about their mean (N,).
         features: The rows in the space where distances are measured (N, d).
     """
@@ -26,6 +29,9 @@ class Prediction:
     expected_loss: np.ndarray | None = None
     distance: np.ndarray | None = None
     outside: np.ndarray | None = None
+    far: np.ndarray | None = None
+    untested: np.ndarray | None = None
+    plain_loss: np.ndarray | None = None
     variance: np.ndarray | None = None
     features: np.ndarray | None = None
 

@@ -33,6 +33,8 @@ class EllipticRegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         groups: Columns whose values are subpopulations, such as sex or site. They are features only if
             `categorical` or `numeric` names them too.
         split_by: Columns whose values are units that stay within one fold. They are not features.
+        time: What orders the rows, so that choices and forecasts are for later ones: a column, which stays a
+            feature, `"rows"`, or None. `"auto"` looks for a date or period, then for drift along the rows.
         categorical: Columns to read as categories, whatever they look like.
         numeric: Columns to read as numbers. Text in them counts as missing.
         drop: Columns to leave out.

@@ -63,6 +63,11 @@ class TableEstimator(ColumnSettings, Estimator):
         """How each column was read: as a number, category or date, or else why it was left out."""
         return self._model.featurizer.schema.kinds
 
+    @property
+    def time_(self) -> str | None:
+        """What was taken to order the rows in time: a column's name, `"rows"`, or None."""
+        return None if self._model.time is None else self._model.time.name
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True

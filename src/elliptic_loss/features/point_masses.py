@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import percentile_filter
 
 from elliptic_loss.features.base import POINT_MASSES, Encoder, Workspace
 from elliptic_loss.features.category import room_for_levels
@@ -12,6 +13,7 @@ _FEWEST_ROWS = 30
 _FEWEST_VALUES = 24
 # How many times commoner than the values just beside it a point mass must be.
 _STEEPNESS = 8
+_NEARBY_VALUES = 41
 # An indicator is low, so that the number itself remains the easier thing to learn.
 _HEIGHT = 0.3
 
@@ -54,7 +56,10 @@ def find_point_masses(values: np.ndarray) -> dict[float, int]:
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     if len(distinct) < _FEWEST_VALUES:
         return {}
-    reach = 2.5 * np.quantile(np.diff(distinct), 0.05, method="lower")
+    # The step may change along the column, as when values are rounded to five digits and pass 1,000.
+    steps = np.diff(distinct)
+    nearby = percentile_filter(np.r_[steps, steps[-1]], 5, size=_NEARBY_VALUES)
+    reach = 2.5 * nearby.clip(np.quantile(steps, 0.05, method="lower"))
     below = np.r_[0, counts.cumsum()]
     first, last = distinct.searchsorted(distinct - reach), distinct.searchsorted(distinct + reach, "right")
     beside = below[last] - below[first] - counts

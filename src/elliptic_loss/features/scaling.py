@@ -10,6 +10,16 @@ from elliptic_loss.stored import Record
 _CLIP = 5.0
 
 
+def clipped(z: np.ndarray) -> np.ndarray:
+    return z / np.hypot(1, z / _CLIP)
+
+
+def unclipped(features: np.ndarray) -> np.ndarray:
+    """Return the z-scores of clipped features, as far as single precision has kept them."""
+    x = features.astype(np.float64)
+    return x / np.sqrt((1 - (x / _CLIP) ** 2).clip(1e-6))
+
+
 class Scaling(Record):
     """A z-score followed by smooth clipping, as in RealMLP (Holzmüller et al. 2024). A gap becomes 0."""
 
@@ -30,7 +40,7 @@ class Scaling(Record):
     def __call__(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             z = np.nan_to_num((values - self.centre) / self.spread).clip(-1e6, 1e6)
-        return z / np.hypot(1, z / _CLIP)
+        return clipped(z)
 
 
 class VectorScaling(Record):

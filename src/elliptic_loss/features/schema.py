@@ -79,12 +79,14 @@ class Schema(Record):
             label: UnusedColumn(str(label)) if label in dropped else rule(raw(label), declared.get(label))
             for label in frame.columns
         }
-        if not cls(tuple(columns.values())).used:
+        alone, time = not cls(tuple(columns.values())).used, None if hints.time is None else find(hints.time)
+        for label, column in columns.items():
             # With nothing else to learn from, 1, 2, 3... is a dose or a day rather than a row counter.
-            for label, column in columns.items():
-                named = names_a_key(column.name) or names_an_index(column.name)
-                if column.kind == "id" and not named and NumberColumn.infer(raw(label)):
-                    columns[label] = rule(replace(raw(label), declared=True), NumberColumn)
+            counts = label == time or (
+                alone and not names_a_key(column.name) and not names_an_index(column.name)
+            )
+            if column.kind == "id" and counts and NumberColumn.infer(raw(label)):
+                columns[label] = rule(replace(raw(label), declared=True), NumberColumn)
         return cls(tuple(columns.values()))
 
     def read(self, frame: pd.DataFrame, hints: Hints = _NO_HINTS) -> pd.DataFrame:

@@ -20,6 +20,7 @@ _STEPS = 200
 # Scores are rounded up, so that the model holds no row's own error.
 _ROUNDING = Context(prec=3, rounding=ROUND_CEILING)
 _TINY = 1e-300
+_FEWEST_FAR_ROWS = 20
 
 
 class Tail(Record):
@@ -57,10 +58,14 @@ class Tail(Record):
 
 
 class Conformal(Record):
-    """The tails of the held-out scores: one for classes, or a lower and an upper one for each output."""
+    """The tails of the held-out scores: one for classes, or a lower and an upper one for each output.
+
+    Those of held-out periods or regions, if there are any, are `far`. They widen the answers of far rows.
+    """
 
     rows: float
     tails: tuple[Tail, ...]
+    far: tuple[Tail, ...] = ()
 
     @classmethod
     def fit(
@@ -71,11 +76,7 @@ class Conformal(Record):
         units: np.ndarray | None = None,
     ) -> Self:
         """Calibrate on rows that neither the network nor the forecast has learnt from."""
-        if held_out.proba is not None:
-            scores = [_class_scores(held_out)[np.arange(len(truth)), truth]]
-        else:
-            misses = (truth.reshape(held_out.values.shape) - held_out.values) / _spread(held_out)
-            scores = [sign * output for output in misses.T for sign in (-1, 1)]
+        scores = _scores(held_out, truth)
         weights = np.ones(len(truth)) if weights is None or not weights.any() else weights
         return cls(_effective_rows(weights), tuple(Tail.fit(each, weights, units) for each in scores))
 
@@ -100,15 +101,51 @@ class Conformal(Record):
         Both always hold the prediction. Each end is passed equally often, so they follow lopsided errors.
         """
         if prediction.proba is not None:
-            members = _class_scores(prediction) <= self.tails[0].at(coverage)
+            members = _class_scores(prediction) <= self._reach(prediction, coverage)
             members[np.arange(len(members)), prediction.values] = True
             return members
-        reach = np.reshape([tail.at((1 + coverage) / 2) for tail in self.tails], (-1, 2)).clip(0)
+        reach = self._reach(prediction, (1 + coverage) / 2).clip(0)
+        reach = reach.reshape(len(reach), -1, 2)
         return prediction.values[..., None] + _spread(prediction)[..., None] * reach * [-1, 1]
+
+    def _reach(self, prediction: Prediction, level: float) -> np.ndarray:
+        """Return each tail's score at this level, for each row or for all: (N or 1, tails)."""
+        near = np.array([[tail.at(level) for tail in self.tails]])
+        if prediction.far is None:
+            return near
+        far = np.array([[tail.at(level) for tail in self.far or self.tails]])
+        reach = near + prediction.far[:, None] * (far - near).clip(0)
+        if prediction.proba is None or prediction.untested is None:
+            return reach
+        # Sure rows make up for unsure ones only among rows like those of the calibration. Beyond them, a row
+        # keeps every class that is likelier than the share that may be missed.
+        return np.maximum(reach, -math.log(1 - level) * prediction.untested[:, None])
+
+
+def far_tails(
+    held_out: Prediction, truth: np.ndarray, weights: np.ndarray, cut: np.ndarray
+) -> tuple[Tail, ...]:
+    """Calibrate on rows beyond some cuts, so that each cut is covered by the others' quantiles."""
+    if len(truth) < _FEWEST_FAR_ROWS:
+        return ()
+    scores = _scores(held_out, truth)
+    if held_out.proba is None:
+        # The next level may as well move the other way, so each cut also counts with its bias reversed.
+        scores = [np.r_[each, each - 2 * pd.Series(each).groupby(cut).transform("median")] for each in scores]
+        weights, cut = np.tile(weights, 2), np.tile(cut, 2)
+    return tuple(Tail.fit(each, weights, cut) for each in scores)
+
+
+def _scores(held_out: Prediction, truth: np.ndarray) -> list[np.ndarray]:
+    if held_out.proba is not None:
+        return [_class_scores(held_out)[np.arange(len(truth)), truth]]
+    misses = (truth.reshape(held_out.values.shape) - held_out.values) / _spread(held_out)
+    return [sign * output for output in misses.T for sign in (-1, 1)]
 
 
 def _spread(prediction: Prediction) -> np.ndarray:
-    return np.sqrt(np.asarray(prediction.expected_loss).clip(_TINY))[:, None]
+    loss = prediction.expected_loss if prediction.plain_loss is None else prediction.plain_loss
+    return np.sqrt(np.asarray(loss).clip(_TINY))[:, None]
 
 
 def _class_scores(prediction: Prediction) -> np.ndarray:

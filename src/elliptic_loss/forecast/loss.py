@@ -1,7 +1,7 @@
 """The loss to expect on new rows, from summaries of out-of-fold losses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -91,7 +91,7 @@ class LossForecast:
         losses = losses / (unit or 1)
 
         rng, sample = np.random.default_rng(seed), np.arange(len(x))
-        if len(x) > (most := min(_MAX_ROWS, _MAX_NUMBERS // (x.shape[1] + y.shape[1]))):
+        if len(x) > (most := _most_rows(x, y)):
             sample = np.sort(rng.choice(len(x), most, replace=False))
             x, y, q, losses, units, novelty = (part[sample] for part in (x, y, q, losses, units, novelty))
         identity = identities(x)
@@ -130,14 +130,29 @@ class LossForecast:
     ) -> Forecast:
         """Forecast each row on its own, from arguments of the same form as in `fit`."""
         x, y, q = _read(features, predictions, chosen, self.classification)
-        loss, distance = np.empty(len(x)), np.zeros(len(x)) if novelty is None else novelty.copy()
+        loss, distance = np.empty(len(x)), self.distance(x, np.zeros(len(x)) if novelty is None else novelty)
         for start in range(0, len(x), _BLOCK):
             rows = slice(start, start + _BLOCK)
             p, own = _coordinates(y[rows], q[rows], self.scales, self.classification)
-            distance[rows] = np.hypot(self.clusters.distance(x[rows]), distance[rows]) / self.scales.typical
             evidence = Evidence(self.clusters.landscape(x[rows], p), distance[rows], own, self.scales.reach)
             loss[rows] = self.scales.unit * blend_for(self.classification).expected(evidence, self.theta)
         return Forecast(loss, distance, distance > self.scales.reach)
+
+    def distance(self, features: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        """Return the distance that `predict` gives, which does not depend on the predictions."""
+        return (
+            np.hypot(self.clusters.distance(np.asarray(features, np.float32)), novelty) / self.scales.typical
+        )
+
+    def knowing_only(
+        self, features: np.ndarray, predictions: np.ndarray, losses: np.ndarray, chosen: np.ndarray | None
+    ) -> Self:
+        """Return the forecast with the same weights and units, but a landscape of just these rows."""
+        step = len(features) // _most_rows(features, predictions) + 1
+        x, y, q = (part[::step] for part in _read(features, predictions, chosen, self.classification))
+        p, own = _coordinates(y, q, self.scales, self.classification)
+        carried = blend_for(self.classification).carried(losses[::step] / (self.scales.unit or 1), own)
+        return replace(self, clusters=Clusters.of(x, p, carried, identities(x), np.random.default_rng(0)))
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return the whole state, as numeric arrays."""
@@ -147,6 +162,10 @@ class LossForecast:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         """Rebuild a forecast from `arrays()`, after checking them."""
         return cls(*unpack(arrays))
+
+
+def _most_rows(features: np.ndarray, predictions: np.ndarray) -> int:
+    return min(_MAX_ROWS, _MAX_NUMBERS // (features.shape[1] + predictions.shape[1]))
 
 
 def _read(

@@ -15,6 +15,7 @@ from elliptic_loss.methods.erm import balanced_draw
 NO_BRIDGE: Hyperparameters = {"sigma": 0.0, "prob": 0.0}
 # (σ, the share of rows that are bridged). The mildest leaves half of them as they are.
 TABLE_BRIDGES = ((0.2, 0.5), (0.6, 1.0), (1.5, 1.0), (3.0, 1.0))
+FAR_SIGMAS = (0.0, 0.6, 2.0)
 IMAGE_BRIDGES = ((0.5, 0.5), (2.0, 1.0))
 
 
@@ -42,6 +43,11 @@ class Elliptic(Method):
         grid = IMAGE_BRIDGES if problem.images else TABLE_BRIDGES
         bridges = [{"sigma": sigma, "prob": prob} | drift for sigma, prob in grid]
         return [NO_BRIDGE | dict.fromkeys(drift, 0.0), *bridges]
+
+    def far_candidates(self, problem: Problem, best: Hyperparameters) -> list[Hyperparameters]:
+        if self.sigma is not None:
+            return super().far_candidates(problem, best)
+        return [best | {"sigma": sigma, "prob": float(sigma > 0)} for sigma in FAR_SIGMAS]
 
     def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:
         return {"draw": balanced_draw(problem, state["draw"])} if problem.worst else {}

@@ -1,11 +1,12 @@
 """How often intervals or sets held the truth, and how large they were."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from elliptic_loss.metrics.outcome import Outcome
+from elliptic_loss.metrics.periods import rows_by_period
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,17 @@ class Covered:
 
 @dataclass(frozen=True)
 class Coverage:
-    """What was `asked`, and what was reached over all rows and in each group, the worst first."""
+    """What was `asked`, and what was reached over all rows, by group (the worst first) and by period."""
 
     asked: float
     overall: Covered
     groups: list[Covered]
+    periods: list[Covered] = field(default_factory=list)
 
 
-def coverage_of(outcome: Outcome, covering: np.ndarray, asked: float) -> Coverage:
+def coverage_of(
+    outcome: Outcome, covering: np.ndarray, asked: float, periods: pd.Categorical | None = None
+) -> Coverage:
     """`covering` has the sets (N, classes), or the intervals' ends (N, outputs, 2).
 
     >>> ends = np.array([[[0.0, 2.0]], [[0.0, 4.0]]])
@@ -45,7 +49,12 @@ def coverage_of(outcome: Outcome, covering: np.ndarray, asked: float) -> Coverag
 
     by_group = {} if outcome.groups is None else pd.Series(held).groupby(outcome.groups).indices
     groups = sorted((among(*group) for group in by_group.items()), key=lambda group: group.share)
-    return Coverage(asked, among("all rows", np.arange(len(outcome))), groups)
+    return Coverage(
+        asked,
+        among("all rows", np.arange(len(outcome))),
+        groups,
+        [among(*period) for period in rows_by_period(periods)],
+    )
 
 
 def interval_score(truth: np.ndarray, ends: np.ndarray, coverage: float) -> float:

@@ -32,7 +32,11 @@ class Monitor:
     checkpoint: Path | None = None
     seconds: float = 30.0
 
-    def after_step(self, run: Run, dataset: Dataset) -> AfterStep:
+    def between(self, start: float, end: float) -> Progress:
+        """Return the function that is told the progress of one part of the run."""
+        return lambda done: None if self.progress is None else self.progress(end - (1 - done) * (end - start))
+
+    def after_step(self, run: Run, dataset: Dataset, progress: Progress) -> AfterStep:
         """Return the function that does both. Every rank reads a checkpoint, and the first one writes it."""
         began = saved = time.monotonic()
 
@@ -46,8 +50,7 @@ class Monitor:
                 plan = msgspec.structs.replace(run.plan, data=dataset.digest)
                 write_archive(self.checkpoint, "checkpoint", plan, tensors)
                 saved = time.monotonic()
-            if self.progress:
-                self.progress(done)
+            progress(done)
 
         return after_step
 

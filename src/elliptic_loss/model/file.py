@@ -11,12 +11,15 @@ from torch import Tensor
 
 from elliptic_loss.archive import filed, read_archive, under, write_archive
 from elliptic_loss.errors import InputError
+from elliptic_loss.extrapolation.extrapolation import Extrapolation, ExtrapolationDescription
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
 from elliptic_loss.features.scaling import VectorScaling
+from elliptic_loss.features.time_order import TimeOrder
 from elliptic_loss.forecast.conformal import Conformal
 from elliptic_loss.forecast.loss import LossForecast
+from elliptic_loss.forecast.outlook import Scatter
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.migrations import model_from_format_1
@@ -45,6 +48,9 @@ class ModelDescription(Record):
     forecast_scaling: VectorScaling | None = None
     novelty: Novelty = msgspec.field(default_factory=lambda: Novelty(()))
     conformal: Conformal | None = None
+    time: TimeOrder | None = None
+    extrapolation: ExtrapolationDescription | None = None
+    scatter: Scatter | None = None
 
 
 @torch_defaults()
@@ -56,6 +62,9 @@ def save_model(model: FittedModel, path: str | Path) -> None:
     fields |= {"settings": model.settings.to_json(), "network": model.network.config, "labels": labels}
     tensors = filed("network", model.network.state_dict())
     tensors |= filed("forecast", {name: torch.tensor(a) for name, a in model.forecast.arrays().items()})
+    if model.extrapolation is not None:
+        fields["extrapolation"] = model.extrapolation.description()
+        tensors |= filed("extrapolation", model.extrapolation.tensors())
     for position, encoder in enumerate(model.featurizer.encoders):
         tensors |= filed(f"encoder/{position}", encoder.tensors())
     write_archive(path, "model", ModelDescription(**fields), tensors)
@@ -87,6 +96,10 @@ def _restored(described: ModelDescription, tensors: dict[str, Tensor]) -> Fitted
         "forecast": LossForecast.from_arrays({k: t.numpy() for k, t in under("forecast", tensors).items()}),
         "labels": labels and np.array(labels, dtype=object if isinstance(labels[0], str) else None),
     }
+    if described.extrapolation is not None:
+        fields["extrapolation"] = Extrapolation.restore(
+            described.extrapolation, under("extrapolation", tensors)
+        )
     return FittedModel(**fields)
 
 
@@ -101,5 +114,5 @@ def _try_out(model: FittedModel) -> None:
     if len(classes) > 1 or not np.isfinite(np.c_[prediction.outputs, prediction.distance]).all():
         raise ValueError("the outputs are not those of the target")
     tails = 1 if model.labels is not None else 2 * prediction.values.shape[1]
-    if model.conformal and len(model.conformal.tails) != tails:
+    if model.conformal and {len(model.conformal.tails), len(model.conformal.far) or tails} != {tails}:
         raise ValueError("the intervals are not those of the target")

@@ -1,24 +1,28 @@
 """A trained model, whatever its inputs."""
 
-from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import torch
 
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
+from elliptic_loss.extrapolation.extrapolation import Extrapolation, mixed
+from elliptic_loss.extrapolation.mixture import Mixture
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
 from elliptic_loss.features.scaling import VectorScaling
+from elliptic_loss.features.time_order import TimeOrder
 from elliptic_loss.forecast.conformal import Conformal
 from elliptic_loss.forecast.crossfit import with_forecast
+from elliptic_loss.forecast.gate import Remoteness
+from elliptic_loss.forecast.growth import Signs
 from elliptic_loss.forecast.loss import LossForecast
+from elliptic_loss.forecast.outlook import Outlook, Scatter
 from elliptic_loss.networks.devices import torch_defaults
-from elliptic_loss.networks.members import Members
+from elliptic_loss.networks.members import Members, ensemble_outputs
 from elliptic_loss.settings import Settings
 from elliptic_loss.training.readout import Readout, ValueReadout
 from elliptic_loss.training.trial import Trial
@@ -43,6 +47,9 @@ class FittedModel:
         labels: The classes in the user's own types, or None in regression.
         flat: Whether the target was a single column, so that predictions have the shape (rows,).
         named: Whether the training columns had names.
+        time: What ordered the training rows in time, if anything did.
+        extrapolation: How far and later rows are answered. Images, small tables and 0.1.0's models have none.
+        scatter: How far the forecast of many rows may be off. Models of release 0.1.0 have none.
     """
 
     settings: Settings
@@ -59,6 +66,9 @@ class FittedModel:
     labels: np.ndarray | None
     flat: bool
     named: bool = True
+    time: TimeOrder | None = None
+    extrapolation: Extrapolation | None = None
+    scatter: Scatter | None = None
 
     @property
     def best(self) -> Trial:
@@ -84,21 +94,46 @@ class FittedModel:
     ) -> Prediction:
         """Answer the rows of a frame from `read`."""
         features = self.featurizer.transform(typed, workspace or Workspace(self.settings))
-        mean, variance = ensemble_outputs(self.network, features)
+        far = self.extrapolation
+        known = features if far is None else far.experts.ranges.within_period(features)
+        mean, variance = ensemble_outputs(self.network, known)
+        prediction = self.readout(mean)
         threshold = self.settings.checked_threshold(0 if self.labels is None else len(self.labels))
-        prediction = replace(self.readout(mean).at_threshold(threshold), variance=variance)
+        if not forecast and (far is None or far.mixture == Mixture()):
+            return prediction.at_threshold(threshold)
+
+        novelty = self.novelty(self.featurizer, typed)
+        features = self.forecast_scaling(features) if self.forecast_scaling else features
+        if far is not None:
+            rows = Remoteness(self.forecast.distance(features, novelty), far.experts.ranges.horizon(features))
+            opinions = far.experts.opinions(self.readout.scores(prediction), features)
+            prediction, disagreement = mixed(opinions, rows, far.mixture, self.readout)
+        prediction = replace(prediction.at_threshold(threshold), variance=variance)
         if not forecast:
             return prediction
-        features = self.forecast_scaling(features) if self.forecast_scaling else features
-        prediction = with_forecast(prediction, features, self.novelty(self.featurizer, typed), self.forecast)
-        return self._scaled_by_variance(prediction, 1)
+        prediction = with_forecast(prediction, features, novelty, self.forecast)
+        nearby = np.asarray(prediction.expected_loss)
+        if far is not None:
+            prediction = far.growth.added_to(prediction, Signs(nearby, rows, disagreement))
+        return self._scaled_by_variance(prediction, nearby)
 
-    def _scaled_by_variance(self, prediction: Prediction, power: int) -> Prediction:
-        """Scale the forecast by the ensemble's variance, which the cluster means cannot resolve."""
+    def _scaled_by_variance(self, prediction: Prediction, nearby: np.ndarray) -> Prediction:
+        """Scale the `nearby` part of the forecast by the ensemble's variance, which clusters cannot resolve.
+
+        Held-out rows have no ensemble's variance, so intervals are calibrated on the forecast without it.
+        """
         if not self.usual_variance or prediction.variance is None:
             return prediction
-        factor = (0.1 + prediction.variance / self.usual_variance) ** (0.2 * power)
-        return replace(prediction, expected_loss=prediction.expected_loss * factor)
+        factor, plain = (
+            (0.1 + prediction.variance / self.usual_variance) ** 0.2,
+            np.asarray(prediction.expected_loss),
+        )
+        return replace(prediction, expected_loss=plain - nearby + nearby * factor, plain_loss=plain)
+
+    def outlook(self) -> Outlook:
+        """Return an empty sum of forecasts, which gives the expected score of the rows added to it."""
+        margin = 0.0 if self.extrapolation is None else self.extrapolation.growth.margin
+        return Outlook(self.scatter, margin, self.labels is not None)
 
     def calibrated_for(self, coverage: float) -> Conformal:
         """Return the calibration of intervals or sets, if it can give this coverage."""
@@ -109,8 +144,7 @@ class FittedModel:
 
     def covering(self, prediction: Prediction, coverage: float) -> np.ndarray:
         """Return the sets (N, classes) or the intervals (N, outputs, 2) of a prediction with its forecast."""
-        # Held-out rows have no ensemble's variance, so the calibration is for the forecast without it.
-        found = self.calibrated_for(coverage).covering(self._scaled_by_variance(prediction, -1), coverage)
+        found = self.calibrated_for(coverage).covering(prediction, coverage)
         return self.readout.bounded(found) if isinstance(self.readout, ValueReadout) else found
 
     def in_users_terms(self, prediction: Prediction) -> np.ndarray:
@@ -118,17 +152,3 @@ class FittedModel:
         if self.labels is not None:
             return self.labels[prediction.values]
         return prediction.values[:, 0] if self.flat else prediction.values
-
-
-@torch.no_grad()
-def ensemble_outputs(network: Members, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the members' mean output (rows, outputs), and their variance about it (rows,).
-
-    It computes in float64, so that a row's batch cannot show in its answer.
-    """
-    exact, means, variances = deepcopy(network).double().eval(), [], []
-    for x in torch.from_numpy(features).split(256):
-        outputs = exact(x.double().expand(len(exact), -1, -1))
-        means.append(outputs.mean(0))
-        variances.append((outputs - means[-1]).square().mean((0, 2)))
-    return torch.cat(means).numpy(), torch.cat(variances).numpy()

@@ -1,9 +1,9 @@
 """The one way from a dataset to a fitted model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
 import torch
+from msgspec import structs
 
 from elliptic_loss.archive import under
 from elliptic_loss.data.dataset import Dataset
@@ -16,40 +16,24 @@ from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
 from elliptic_loss.features.scaling import VectorScaling
 from elliptic_loss.forecast.crossfit import HeldOutErrors
+from elliptic_loss.forecast.outlook import Scatter
 from elliptic_loss.model.checkpoint import Monitor, check_settings, read_checkpoint
-from elliptic_loss.model.fitted import FittedModel, ensemble_outputs
+from elliptic_loss.model.far_stage import rehearse
+from elliptic_loss.model.fit import Fit
+from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.plan import Run, plan_run
 from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.devices import choose_device, torch_defaults
 from elliptic_loss.networks.image import first_body
 from elliptic_loss.networks.linear import Linear
-from elliptic_loss.networks.members import Members
+from elliptic_loss.networks.members import Members, ensemble_outputs
 from elliptic_loss.settings import Settings
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.stage import Stage, train_stage
 
 _UNWATCHED = Monitor()
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A fitted `model`, with its out-of-fold `errors` and the `fold` of each row that was held out.
-
-    Only the model is ever saved, since the rest has a value for each row.
-    """
-
-    model: FittedModel
-    errors: HeldOutErrors
-    fold: np.ndarray
-
-    @property
-    def halves(self) -> list[np.ndarray]:
-        return [np.flatnonzero(self.fold % 2 == half) for half in (0, 1)]
-
-    def cross_fitted(self) -> Prediction:
-        """Return the out-of-fold prediction, where each half of the folds has its forecast from the other."""
-        return self.errors.cross_fit(self.halves, seed=0)
+_FIRST_STAGE_SHARE = 0.8
 
 
 @torch_defaults()
@@ -65,13 +49,15 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
     workspace = replace(data.workspace, settings=settings)
     if run := read_checkpoint(monitor.checkpoint, data.dataset, workspace):
         check_settings(monitor.checkpoint, run, settings)
-        data = TrainingData(data.dataset, workspace, run.plan.featurizer, run.plan.target)
+        data = TrainingData(data.dataset, workspace, run.plan.featurizer, run.plan.target, run.plan.time)
     dataset, begun = data.dataset, (run.plan.target_scale, run.groups) if run else (_target_scale(data), None)
     supervision = Supervision(dataset, settings, bool(data.fine_tuned), *begun)
     supervision.warn_of_outliers(dataset.y)
     run = run or plan_run(data, settings, supervision)
     job = _job(data, run, supervision, settings)
-    stage = train_stage(job, supervision.fit_readout, run.state, monitor.after_step(run, dataset))
+    first_share = _FIRST_STAGE_SHARE if run.plan.extrapolates else 1.0
+    after_step = monitor.after_step(run, dataset, monitor.between(0, first_share))
+    stage = train_stage(job, supervision.fit_readout, run.state, after_step)
 
     rows, featurizer, network, scaling = stage.rows, data.featurizer, stage.network, None
     if data.fine_tuned:
@@ -92,13 +78,14 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
 
     held_out = errors(stage.out_of_fold)
     forecast, read, expected = held_out.fit(run.plan.seed)
+    conformal = held_out.conformal(dataset.y[rows], read, expected)
     model = FittedModel(
         settings=settings,
         featurizer=featurizer,
         network=network,
         readout=stage.readout,
         forecast=forecast,
-        conformal=held_out.conformal(dataset.y[rows], read, expected),
+        conformal=conformal,
         forecast_scaling=scaling,
         novelty=novelty,
         usual_variance=usual_variance,
@@ -106,8 +93,22 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
         trials=stage.trials,
         labels=dataset.target.labels,
         flat=dataset.y.ndim == 1,
+        time=run.plan.time,
+        scatter=Scatter.fit(
+            held_out.losses[read], expected, run.split.fold[rows][read], bool(dataset.classes)
+        ),
     )
-    return Fit(model, errors(stage.out_of_fold.at_threshold(supervision.threshold)), run.split.fold[rows])
+    rehearsals = None
+    if run.plan.extrapolates:
+        progress = monitor.between(first_share, 1)
+        if rehearsals := rehearse(data, job, supervision, model, held_out, progress):
+            extrapolation, tails = rehearsals.lessons()
+            model = replace(
+                model, extrapolation=extrapolation, conformal=structs.replace(conformal, far=tails)
+            )
+        progress(1)
+    decided = errors(stage.out_of_fold.at_threshold(supervision.threshold))
+    return Fit(model, decided, run.split.fold[rows], data.timeline, rehearsals)
 
 
 def _target_scale(data: TrainingData) -> TargetScale | None:

@@ -8,6 +8,7 @@ import math
 import re
 from dataclasses import replace
 from itertools import groupby, product
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -310,3 +311,8 @@ def comparison_from_format_1(old: Json, present: Settings) -> Json:
     source = {name: old[name] for name in ("data", "target", "image_column", "layout")}
     settings.update(missing=missing or None, task=task)
     return {"source": source, "settings": Settings(**settings).to_json()}
+
+
+def began_without_time(setup: Path) -> bool:
+    """Whether a `compare` folder is from before the setting `time`, so that its runs scored random folds."""
+    return "time" not in msgspec.json.decode(setup.read_bytes()).get("settings", {})

@@ -11,6 +11,7 @@ from elliptic_loss.data.keys import codes_of
 from elliptic_loss.data.split import Split
 from elliptic_loss.data.targets import TargetReading
 from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.time_order import TimeOrder
 from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.backbone import SMALL_CNN
@@ -26,7 +27,10 @@ _NEW_HEAD_RATE = 10.0
 
 
 class Plan(Record):
-    """The decisions of a run. `settings` are the user's, and `data` is the digest of the raw dataset."""
+    """The decisions of a run. `settings` are the user's, and `data` is the digest of the raw dataset.
+
+    A run that `extrapolates` ends with a second stage, on later periods if there is a `time`.
+    """
 
     settings: dict[str, Any]
     seed: int
@@ -37,6 +41,8 @@ class Plan(Record):
     candidates: list[dict[str, float]]
     recipe: Recipe
     data: str = ""
+    time: TimeOrder | None = None
+    extrapolates: bool = False
 
 
 class Run(NamedTuple):
@@ -79,5 +85,7 @@ def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -
         recipe = table_recipe(rows, epochs)
     readings = data.dataset.target.reading, supervision.scale, data.featurizer
     candidates = supervision.method.candidates(supervision.problem)
-    plan = Plan(settings.to_json(), seed, *readings, network, candidates, recipe)
+    time = data.timeline.order if data.timeline else None
+    extrapolates = data.pictures is None and data.dataset.validation is None
+    plan = Plan(settings.to_json(), seed, *readings, network, candidates, recipe, "", time, extrapolates)
     return Run(plan, split, codes_of(data.dataset.groups))

@@ -10,13 +10,17 @@ import torch
 from msgspec import structs
 
 from elliptic_loss.data.dataset import Dataset
-from elliptic_loss.data.split import copies_in, repeats_by_chance
+from elliptic_loss.data.keys import codes_of
+from elliptic_loss.data.split import copies_in, joined, repeats_by_chance
 from elliptic_loss.data.targets import TargetReading
-from elliptic_loss.errors import TrainingWarning
+from elliptic_loss.errors import InputError, TrainingWarning, setting
 from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.drift import drifts
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.image import ImageEmbedding
 from elliptic_loss.features.schema import Schema
+from elliptic_loss.features.time_order import TimeOrder, find_time
+from elliptic_loss.features.timeline import Timeline
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.interpolated import originals
 from elliptic_loss.model.near_copies import thumbnails, with_near_copies
@@ -28,7 +32,7 @@ _MOST_CASES = 1_000_000
 class TrainingData:
     """A dataset as training sees it. What is slow is computed on first use, and once for all fits.
 
-    A resumed run gives the `featurizer` and the reading of the `target` that it began with.
+    A resumed run gives the `featurizer`, the reading of the `target` and the `time` that it began with.
 
     Attributes:
         dataset: The rows. A table of counts is expanded into its cases.
@@ -43,7 +47,9 @@ class TrainingData:
         workspace: Workspace,
         featurizer: Featurizer | None = None,
         target: TargetReading | None = None,
+        time: TimeOrder | None = None,
     ) -> None:
+        self._resumed, self._time = featurizer is not None, time
         hints, self.workspace = workspace.settings.hints, replace(workspace, training=True)
         if featurizer is not None:
             self.featurizer = featurizer
@@ -89,6 +95,34 @@ class TrainingData:
         """A number for each row, which copies and near copies of one row share."""
         equal = copies_in(self.typed) if self.pictures is None else pd.factorize(self.pictures.digests())[0]
         return with_near_copies(equal, self.descriptors, self.dataset)
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        """The rows in time, if anything orders them and there are later ones to hold out."""
+        settings, frame = self.workspace.settings, self.dataset.frame
+        if self.pictures is not None:
+            if settings.time_rule in ("column", "rows"):
+                raise InputError(f"{setting('time')} is for tables, and not for images.")
+            return None
+        order = self._time if self._resumed else find_time(settings, frame, self.typed, self._drifts)
+        if order is None:
+            return None
+        cells = order.cells(frame, self.typed, settings.hints)
+        return Timeline.of(order, cells, self.inseparable, self.dataset.units is not None)
+
+    def _drifts(self) -> bool:
+        # Copies that were added at the end, as by oversampling, say nothing about time.
+        rows, dataset = np.sort(np.unique(self.copies, return_index=True)[1]), self.dataset
+        keys = [pd.Series(keys) for keys in (dataset.groups, dataset.units) if keys is not None]
+        columns = pd.concat([self.typed.reset_index(drop=True), *keys], axis=1).iloc[rows]
+        return drifts(columns, self.features[rows], dataset.y[rows], bool(dataset.classes))
+
+    @cached_property
+    def inseparable(self) -> np.ndarray:
+        """A number that the rows of one unit, and copies, share. It is -1 for rows of no weight."""
+        units, weights = codes_of(self.dataset.units), self.dataset.weights
+        together = self.copies if units is None else joined(units, self.copies, folds=3)
+        return together if weights is None else np.where(weights > 0, together, -1)
 
     @cached_property
     def descriptors(self) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Networks that hold many members at once: every parameter and buffer has a leading member axis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any, Self
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 Mix = Callable[[Tensor], Tensor]
@@ -51,3 +53,17 @@ class Members(nn.Module):
     def move_towards(self, source: "Members", share: float) -> None:
         for mine, theirs in zip(self.state_dict().values(), source.state_dict().values(), strict=True):
             mine.lerp_(theirs, share) if mine.is_floating_point() and share < 1 else mine.copy_(theirs)
+
+
+def member_outputs_in_batches(network: Members, features: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield outputs (M, rows, outputs), in float64 so that a row's batch cannot show in its answer."""
+    exact = deepcopy(network).double().eval().requires_grad_(False)
+    for x in torch.from_numpy(features).split(256):
+        yield exact(x.double().expand(len(exact), -1, -1)).numpy()
+
+
+def ensemble_outputs(network: Members, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the members' mean output (rows, outputs), and their variance about it (rows,)."""
+    parts = [(each.mean(0), each.var(0).mean(1)) for each in member_outputs_in_batches(network, features)]
+    means, variances = zip(*parts, strict=True)
+    return np.concatenate(means), np.concatenate(variances)

@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 import torch
 from msgspec import Meta
+from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
@@ -14,7 +15,7 @@ from elliptic_loss.networks.members import Members, Mix, check_shapes
 from elliptic_loss.privacy import microaggregated
 from elliptic_loss.stored import Record
 
-_HIDDEN = (128, 128, 128)
+_HIDDEN, _SMOOTH_HIDDEN = (128, 128, 128), (64, 64)
 # The most bins for one number, and for all numbers together. With fewer than the least, it gets none.
 _BINS, _ALL_BINS, _LEAST_BINS = 64, 160, 8
 _FREQUENCIES, _ALL_FREQUENCIES = 4, 96
@@ -54,6 +55,10 @@ class MLPConfig(Record, tag="mlp", tag_field="network"):
         frequencies = min(_FREQUENCIES, _ALL_FREQUENCIES // max(numbers, 1))
         rates = {"scale": 12.0, "frequency": 25.0}
         return cls(x.shape[1], numbers, frequencies, _bins(x[:, :numbers]), (*_HIDDEN, outputs), rates)
+
+    def smooth(self) -> Self:
+        """Return a small network with no embeddings, whose outputs go on smoothly beyond the data."""
+        return replace(self, frequencies=0, bins=(), widths=(*_SMOOTH_HIDDEN, self.widths[-1]))
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Return the shape of each parameter of one member."""

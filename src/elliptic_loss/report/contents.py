@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from elliptic_loss.metrics.coverage import Coverage
+from elliptic_loss.metrics.periods import PeriodScore
 from elliptic_loss.metrics.scores import Outcome, Scores, score
 from elliptic_loss.training.trial import Trial
 
@@ -43,6 +44,9 @@ class FitReport:
     features: np.ndarray | None = None
     expected_loss: np.ndarray | None = None
     coverage: Coverage | None = None
+    periods: Sequence[PeriodScore] = ()
+    beyond: Sequence[str] = ()  # sentences on how rows beyond the training data are answered
+    far_bridges: bool = False  # whether those hear from bridges
     columns: Sequence[tuple[str, str]] = ()  # (name, kind)
     notes: Sequence[str] = ()
     thumbnails: Sequence[Thumbnail] = ()
@@ -95,13 +99,19 @@ class Region:
 
 @dataclass(frozen=True)
 class NewRows:
-    """`expected` is the error or RMSE to expect over all of them; `riskiest` are row numbers."""
+    """`expected` is the error or RMSE to expect over all of them, from `low` to `high` with 95% confidence.
+
+    So many rows are `untested`, beyond all that the forecast was checked on. The lists hold row numbers.
+    """
 
     rows: int
     expected: float
     outside: int
     riskiest: list[int]
     farthest: list[int]
+    low: float | None = None
+    high: float | None = None
+    untested: int = 0
 
 
 @dataclass(frozen=True)
@@ -131,6 +141,7 @@ class AuditReport:
     constant: Outcome
     scores: Scores
     regions: Sequence[Region] = ()
+    periods: Sequence[PeriodScore] = ()
     suspects: Sequence[int] = ()  # row numbers, the likeliest first
     new: NewRows | None = None
     principle: PrincipleCheck | None = None

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from elliptic_loss.forecast.outlook import ExpectedScore
 from elliptic_loss.metrics.intervals import Difference, Verdict, interval, paired_difference
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.report.contents import AuditReport, CompareReport, FitReport
 from elliptic_loss.report.ranking import RankedRow, ranked_rows
 from elliptic_loss.report.wording import Scale, counted, number, percent, shortened
 
+_MANY_UNTESTED = 0.1
 _CONSTANT = "a constant prediction"
 _FINDINGS = {
     "better": "did better than",
@@ -40,7 +42,12 @@ def conclude_fit(report: FitReport) -> Conclusion:
     tone, sentences = _versus(report.method, model, report.baseline_name, report.baseline, metric, helps=True)
     kept = [candidate for candidate in report.candidates if candidate.weight > 0]
     if kept and all(candidate.settings.get("sigma") == 0 for candidate in kept):
-        sentences.append("Validation chose to train with no bridge.")
+        choice = (
+            "bridges only for rows beyond the training data"
+            if report.far_bridges
+            else "to train with no bridge"
+        )
+        sentences.append(f"Validation chose {choice}.")
     if paired_difference([model], [report.constant], metric).verdict != "better":
         scale, constant = Scale.of(metric, model), interval([report.constant], metric).estimate
         sentences.append(f"It is not clearly better than {_CONSTANT}, which scores {scale.value(constant)}.")
@@ -64,10 +71,10 @@ def conclude_audit(report: AuditReport) -> Conclusion:
     if report.suspects:
         sentences.append(f"{counted(len(report.suspects), 'row')} may have a wrong target.")
     if new := report.new:
+        score = ExpectedScore(new.rows, new.untested, scale.is_percent, new.expected, new.low, new.high)
+        sentences += expectation(score, "the audit")
         sentences.append(
-            f"On {counted(new.rows, 'new row')}, expect {'an error' if scale.is_percent else 'an RMSE'} of "
-            f"{scale.value(new.expected)}; outside the audited data: {new.outside:,} "
-            f"({percent(new.outside / new.rows)})."
+            f"New rows outside the audited data: {new.outside:,} ({percent(new.outside / new.rows)})."
         )
     if check := report.principle:
         times = "" if check.ratio is None else f" ({number(check.ratio)} times as large)"
@@ -76,6 +83,25 @@ def conclude_audit(report: AuditReport) -> Conclusion:
             f"the largest at the rows{times}."
         )
     return Conclusion(tone, sentences)
+
+
+def expectation(score: ExpectedScore, known: str) -> list[str]:
+    """Say what to expect of a batch, and whether it lies beyond what the forecast has `known`."""
+    scale = Scale("an error" if score.classes else "an RMSE", score.classes)
+    interval = (
+        ""
+        if score.low is None or score.high is None
+        else f" (95% interval {scale.span(score.low, score.high)})"
+    )
+    sentences = [
+        f"On {counted(score.rows, 'new row')}, expect {scale.title} of {scale.value(score.value)}{interval}."
+    ]
+    if score.untested >= _MANY_UNTESTED * score.rows:
+        sentences.append(
+            f"{percent(score.untested / score.rows)} of them lie beyond all that {known} saw, so the true "
+            "figure may be far worse. Only labels can tell."
+        )
+    return sentences
 
 
 def conclude_compare(report: CompareReport, rows: Sequence[RankedRow]) -> Conclusion:

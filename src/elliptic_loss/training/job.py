@@ -51,4 +51,4 @@ class Job:
 
     @property
     def folds(self) -> int:
-        return int(self.fold.max()) + 1
+        return int(self.fold.max()) + 1 if self.fold_draws is None else len(self.fold_draws)

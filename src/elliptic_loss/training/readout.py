@@ -1,6 +1,7 @@
 """From the members' mean output to a prediction in the target's own terms."""
 
 import numpy as np
+from scipy.special import softmax
 
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.stored import Record
@@ -9,6 +10,7 @@ from elliptic_loss.training.decision import worst_cell_offsets
 
 # The weight, in rows, of the prior that a slope is 1.
 _PRIOR_ROWS = 10.0
+_SUREST_LOGIT = 20.0
 
 
 class ClassReadout(Record, tag="classes", tag_field="readout"):
@@ -35,7 +37,18 @@ class ClassReadout(Record, tag="classes", tag_field="readout"):
         return cls(calibration, tuple(offsets.tolist()))
 
     def __call__(self, outputs: np.ndarray) -> Prediction:
-        proba = self.calibration(outputs)
+        return self._decided(self.calibration(outputs))
+
+    def scores(self, prediction: Prediction) -> np.ndarray:
+        """Return a prediction on the scale where predictions are mixed: as logits whose mean is 0."""
+        logits = np.log(prediction.outputs)
+        return logits - logits.mean(1, keepdims=True)
+
+    def from_scores(self, scores: np.ndarray) -> Prediction:
+        # No class is ever ruled out, however far a trend is followed.
+        return self._decided(softmax((scores - scores.max(1, keepdims=True)).clip(-_SUREST_LOGIT), axis=1))
+
+    def _decided(self, proba: np.ndarray) -> Prediction:
         return Prediction((np.log(proba) + np.array(self.offsets)).argmax(1), proba)
 
 
@@ -56,6 +69,13 @@ class ValueReadout(Record, tag="values", tag_field="readout"):
 
     def __call__(self, outputs: np.ndarray) -> Prediction:
         return Prediction(self.bounded(outputs * np.array(self.spread) + np.array(self.centre)))
+
+    def scores(self, prediction: Prediction) -> np.ndarray:
+        """Return a prediction on the scale where predictions are mixed: as standardised values."""
+        return (prediction.values - self.centre) / np.where(np.array(self.spread) > 0, self.spread, 1)
+
+    def from_scores(self, scores: np.ndarray) -> Prediction:
+        return self(scores)
 
     def bounded(self, values: np.ndarray) -> np.ndarray:
         """Clip values (N, outputs, ...) in place."""

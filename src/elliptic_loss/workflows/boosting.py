@@ -38,6 +38,9 @@ def boosted_prediction(experiment: Experiment, settings: Settings) -> Prediction
         proba[:, classifier.classes_] = classifier.predict_proba(new)[:, : len(classifier.classes_)]
         return decided(proba)
 
+    if experiment.test is None and (timeline := data.timeline):
+        pairs = zip(timeline.cuts, timeline.next_rows, strict=True)
+        return Prediction.gathered([predict(cut.known, x[rows]) for cut, rows in pairs], timeline.next_rows)
     split = split_of(data, settings, seed)
     if experiment.test is None:
         held_out = split.held_out()

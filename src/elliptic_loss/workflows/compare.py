@@ -18,7 +18,7 @@ from elliptic_loss.methods.catalogue import METHODS
 from elliptic_loss.metrics.definitions import row_values
 from elliptic_loss.model.checkpoint import Monitor
 from elliptic_loss.model.fitting import train
-from elliptic_loss.model.migrations import comparison_from_format_1
+from elliptic_loss.model.migrations import began_without_time, comparison_from_format_1
 from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.report.contents import CompareReport, MethodRuns
 from elliptic_loss.report.pages import write_compare_report
@@ -71,11 +71,20 @@ def compare(
         # Features are cached before the setup is written, and are known by their images.
         if not (overwrite or resumes) and any(path.suffix != ".features" for path in runs.iterdir()):
             raise InputError(f"{runs} exists. Give another --out, or --overwrite to replace it.")
-        experiment = open_experiment(files, Workspace(settings, runs, observer.task))
+        timeless = (
+            resumes
+            and not overwrite
+            and settings.time_rule == "auto"
+            and began_without_time(runs / "setup.json")
+        )
+        own = replace(settings, time=None) if timeless else settings
+        experiment = open_experiment(files, Workspace(own, runs, observer.task))
         Supervision(experiment.train, experiment.settings)  # Bad settings are refused before any is stored.
         row_values(experiment.constant(), metric)
         observer.read(experiment)
-        _set_up(runs, asdict(files) | {"data": experiment.digest, "test": None}, settings, overwrite)
+        _set_up(
+            runs, asdict(files) | {"data": experiment.digest, "test": None}, settings, overwrite, timeless
+        )
 
         report = CompareReport(
             target=experiment.train.target.reading.name,
@@ -99,6 +108,7 @@ def _record(compared: Compared, experiment: Experiment, settings: Settings, seed
         "metric": compared.report.metric,
         "methods": [asdict(row) for row in compared.rows],
         "scored": experiment.scored_rows,
+        "time": experiment.data.timeline and experiment.data.timeline.order.name,
         "notes": experiment.notes,
         "sha256": experiment.digest,
         "seeds": list(seeds),
@@ -107,7 +117,7 @@ def _record(compared: Compared, experiment: Experiment, settings: Settings, seed
     }
 
 
-def _set_up(runs: Path, source: dict[str, Any], settings: Settings, overwrite: bool) -> None:
+def _set_up(runs: Path, source: dict[str, Any], settings: Settings, overwrite: bool, timeless: bool) -> None:
     """Earlier runs count only if they had the same source of data and the same settings."""
     path, source = runs / "setup.json", msgspec.json.decode(msgspec.json.encode(source))
     if overwrite:
@@ -125,7 +135,8 @@ def _set_up(runs: Path, source: dict[str, Any], settings: Settings, overwrite: b
                 f"{runs.parent} holds a comparison that cannot be resumed: {', '.join(changed)} "
                 "changed. Give another --out, or --overwrite to start afresh."
             )
-    write_json(path, {"version": 2, "source": source, "settings": settings.to_json()})
+    stored = {name: value for name, value in settings.to_json().items() if not (timeless and name == "time")}
+    write_json(path, {"version": 2, "source": source, "settings": stored})
 
 
 def _method_runs(

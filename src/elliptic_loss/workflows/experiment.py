@@ -1,6 +1,8 @@
 """Data to train on, and the rows on which the result is scored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -11,9 +13,11 @@ from elliptic_loss.data.keys import MISSING_KEY
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
 from elliptic_loss.features.base import Progress, Workspace
+from elliptic_loss.features.time_order import TimeOrder
+from elliptic_loss.features.timeline import Timeline, blocks_of, periods_of
 from elliptic_loss.metrics.coverage import Coverage, coverage_of
 from elliptic_loss.metrics.outcome import Outcome
-from elliptic_loss.model.fitting import Fit
+from elliptic_loss.model.fit import Fit
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.settings import Settings
 
@@ -23,7 +27,7 @@ _COVERAGE = 0.9
 
 @dataclass(kw_only=True)
 class Experiment:
-    """What `fit` and `compare` work on. With no `test` rows, the training rows are scored out of fold.
+    """What `fit` and `compare` work on. With no `test` rows, held-out training rows are scored.
 
     Attributes:
         data: The training rows.
@@ -52,6 +56,10 @@ class Experiment:
             self.notes.append(
                 f"{blank:,} rows have no --split-by value. They might be one unit, so they count as one."
             )
+        if (timeline := self.data.timeline) and not timeline.order.declared:
+            self.notes.append(timeline.order.note())
+        if timeline and self.test is None:
+            self.row_numbers = timeline.scored + 1
         tested = None if self.test is None else self.test.units
         if tested is not None and (shared := pd.Series(tested).isin(units).sum()):
             self.notes.append(f"{shared:,} test rows belong to units of --split-by that training has too.")
@@ -60,9 +68,34 @@ class Experiment:
     def train(self) -> Dataset:
         return self.data.dataset
 
-    @property
+    @cached_property
     def scored(self) -> Dataset:
-        return self.test or self.train
+        """With a time, the rows of one period are no independent draws, so blocks serve as their units."""
+        if self.data.timeline is None:
+            return self.test or self.train
+        rows = self.test or self.train.take(self.data.timeline.scored)
+        return replace(rows, unit_cells=pd.DataFrame({"block": blocks_of(self._times[0])}))
+
+    @property
+    def periods(self) -> pd.Categorical | None:
+        """Of the scored rows."""
+        return None if self.data.timeline is None else periods_of(*self._times)
+
+    @cached_property
+    def _times(self) -> tuple[pd.Series, TimeOrder]:
+        timeline = self.data.timeline
+        assert timeline is not None
+        if self.test is None:
+            return timeline.cells.iloc[timeline.scored], timeline.order
+        hints = self.settings.hints
+        typed = self.data.schema.read(self.test.frame, hints)
+        # A test file need not have a time that is no feature.
+        order = (
+            timeline.order
+            if timeline.order.column in typed.select_dtypes(["float", "datetime"])
+            else TimeOrder()
+        )
+        return order.cells(self.test.frame, typed, hints), order
 
     @property
     def settings(self) -> Settings:
@@ -79,7 +112,9 @@ class Experiment:
         groups, units, validation = self.train.groups, self.train.units, self.train.validation
         if groups is None:
             return None
-        if self.test is None and units is not None:
+        if self.test is None and self.data.timeline is not None:
+            seen = groups[self.data.timeline.cuts[-1].known]
+        elif self.test is None and units is not None:
             # A group within one unit is held out whole, so it is new to the members that score it.
             counts = pd.Series(units).groupby(groups).nunique()
             seen = counts.index[counts > 1]
@@ -92,6 +127,11 @@ class Experiment:
         if self.test is not None:
             return f"Scores are on {len(self.test):,} test rows, which took no part in any choice."
         units = "" if self.train.units is None else " Each unit is held out whole, so they are for new units."
+        if self.data.timeline is not None:
+            return (
+                f"Scores are on {len(self.scored):,} later rows, each predicted by networks that learnt only "
+                f"from earlier ones, and so from fewer than the model does.{units}"
+            )
         return (
             f"Scores are on all {len(self.train):,} rows, each predicted by networks that never saw it, "
             f"with settings and calibration chosen on the other folds.{units}"
@@ -100,6 +140,8 @@ class Experiment:
     def constant(self) -> Outcome:
         """Return the outcome of always predicting the training rows' mean, or their commonest class."""
         y, units = self.train.y, self.train.units
+        if self.data.timeline is not None:
+            return self._constant_in_time(self.data.timeline)
         if self.test is not None or units is None or self.train.classes:
             return self.scored.outcome(Prediction(self.scored.y)).constant(y)
         # The networks do not know a unit's own mean, so the constant must not either.
@@ -107,11 +149,28 @@ class Experiment:
         others = (y.sum() - by_unit.transform("sum")) / (len(y) - by_unit.transform("size")).clip(1)
         return self.train.outcome(Prediction(others.to_numpy()))
 
+    def _constant_in_time(self, timeline: Timeline) -> Outcome:
+        """Take the better of all earlier rows and the latest ones, as a wandering series keeps its level."""
+        blank, every = self.scored.outcome(Prediction(self.scored.y)), np.arange(len(self.train))
+        parts = [(every, np.arange(len(blank)))]
+        if self.test is None:
+            pairs = zip(timeline.cuts, timeline.next_rows, strict=True)
+            parts = [(cut.known, timeline.scored.searchsorted(rows)) for cut, rows in pairs]
+
+        def constant(chosen: Callable[[np.ndarray], np.ndarray]) -> Outcome:
+            outcomes = ((blank.constant(self.train.y[chosen(known)]), rows) for known, rows in parts)
+            answers = [Prediction(each.prediction, each.proba).take(rows) for each, rows in outcomes]
+            return self.scored.outcome(Prediction.gathered(answers, [rows for _, rows in parts]))
+
+        return min(
+            constant(lambda known: known), constant(timeline.latest), key=lambda each: each.losses.mean()
+        )
+
 
 def evaluate(fit: Fit, experiment: Experiment, forecast: bool = False) -> Prediction:
     """Predict the experiment's scored rows, none of which the answering networks were trained on."""
     if experiment.test is None:
-        return fit.cross_fitted() if forecast else fit.errors.prediction
+        return fit.held_out(forecast)
     return fit.model.predict_typed(fit.model.read(experiment.test.frame), forecast, experiment.test_workspace)
 
 
@@ -120,15 +179,14 @@ def reached_coverage(fit: Fit, experiment: Experiment, prediction: Prediction) -
     if experiment.test is not None:
         parts = [(np.arange(len(experiment.test)), fit.model.conformal)]
     else:
-        # Each half of the folds is calibrated on the other, so that no row sets its own interval.
-        expected, truth = np.asarray(prediction.expected_loss), experiment.train.y
-        calibrations = [fit.errors.conformal(truth, rows, expected[rows]) for rows in reversed(fit.halves)]
-        parts = list(zip(fit.halves, calibrations, strict=True))
+        parts = fit.calibrations(prediction, experiment.train.y)
     if not all(conformal and conformal.supports(_COVERAGE) for _, conformal in parts):
         return None
     found = [replace(fit.model, conformal=c).covering(prediction.take(rows), _COVERAGE) for rows, c in parts]
     order = np.concatenate([rows for rows, _ in parts]).argsort()
-    return coverage_of(experiment.scored.outcome(prediction), np.concatenate(found)[order], _COVERAGE)
+    return coverage_of(
+        experiment.scored.outcome(prediction), np.concatenate(found)[order], _COVERAGE, experiment.periods
+    )
 
 
 class Observer(Protocol):

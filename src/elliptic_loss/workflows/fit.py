@@ -17,16 +17,19 @@ from elliptic_loss.features.base import Workspace
 from elliptic_loss.files import replacing_together, write_json
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.methods.elliptic import Elliptic
+from elliptic_loss.metrics.periods import score_periods
 from elliptic_loss.model.checkpoint import Monitor
 from elliptic_loss.model.file import save_model
+from elliptic_loss.model.fit import Fit
 from elliptic_loss.model.fitted import FittedModel
-from elliptic_loss.model.fitting import Fit, train
+from elliptic_loss.model.fitting import train
 from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.networks.devices import choose_device, on_first_rank, process_group, rank_and_world
 from elliptic_loss.report.contents import THUMBNAILS_FILE, FitReport, Thumbnail
 from elliptic_loss.report.pages import write_fit_report, write_thumbnails
 from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.settings import Settings
+from elliptic_loss.workflows.beyond import far_bridges, far_sentences
 from elliptic_loss.workflows.experiment import Experiment, Observer, Unobserved, evaluate, reached_coverage
 from elliptic_loss.workflows.opening import DataFiles, open_experiment
 from elliptic_loss.workflows.outputs import (
@@ -153,6 +156,9 @@ def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> Fi
         features=prediction.features,
         expected_loss=expected,
         coverage=reached_coverage(fit, experiment, prediction),
+        periods=score_periods(scored.outcome(prediction), experiment.periods, expected),
+        beyond=far_sentences(fit.model.extrapolation, fit.timeline is not None),
+        far_bridges=far_bridges(fit.model.extrapolation),
         columns=experiment.columns,
         notes=experiment.notes,
         thumbnails=thumbnails,
@@ -171,6 +177,8 @@ def _record(
         "sigma": fit.model.sigma,
         "scores": {name: asdict(scores) for name, scores in report.scores.items()},
         "coverage": report.coverage and asdict(report.coverage),
+        "periods": [asdict(period) for period in report.periods],
+        "beyond": fit.model.extrapolation and msgspec.to_builtins(fit.model.extrapolation.mixture),
         "candidates": msgspec.to_builtins(report.candidates),
         "columns": dict(experiment.columns),
         "notes": experiment.notes,
@@ -185,6 +193,7 @@ def _record(
             "test_rows": len(experiment.test or ()),
             "held_out_rows_by_fold": np.bincount(fit.fold).tolist(),
             "split_by": list(as_names(settings.split_by)),
+            "time": fit.model.time and fit.model.time.name,
         },
         "seed": settings.random_state,
         "versions": versions(),

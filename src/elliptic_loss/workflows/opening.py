@@ -61,7 +61,7 @@ def open_experiment(files: DataFiles, workspace: Workspace, checkpoint: Path | N
     """Read and check all the data. To resume a `checkpoint`, its columns are read as that run read them."""
     settings, notes = workspace.settings, list[str]()
     keys = as_names(settings.groups) + as_names(settings.split_by)
-    named = [*filter(None, [files.target, files.image_column]), *possible_names(keys)]
+    named = [*filter(None, [files.target, files.image_column, settings.time_column]), *possible_names(keys)]
     if is_image_source(files.data):
         images: ImageSet | None = open_images(files.data, files.image_column, files.layout, named)
     else:
@@ -92,7 +92,7 @@ def _dataset(inputs: pd.DataFrame, target: Target, table: pd.DataFrame, settings
 def _training_data(dataset: Dataset, workspace: Workspace, checkpoint: Path | None) -> TrainingData:
     refuse_constant(dataset.target)
     if run := read_checkpoint(checkpoint, dataset, workspace):
-        return TrainingData(dataset, workspace, run.plan.featurizer, run.plan.target)
+        return TrainingData(dataset, workspace, run.plan.featurizer, run.plan.target, run.plan.time)
     return TrainingData(dataset, workspace)
 
 
@@ -105,8 +105,10 @@ def _table_experiment(
     if given := settings.changed(ImageSettings):
         raise InputError(f"{setting(given[0])} is for images, and {files.data} is a table.")
     name = find_column(frame, files.target)
-    if name_key(name) in map(name_key, as_names(settings.split_by) + as_names(settings.drop)):
-        raise InputError(f"The target {name!r} cannot also be given to --drop or --split-by.")
+    if name_key(name) in map(
+        name_key, as_names(settings.split_by) + as_names(settings.drop) + as_names(settings.time_column)
+    ):
+        raise InputError(f"The target {name!r} cannot also be given to --drop, --split-by or --time.")
     target = _target(frame[name], frame, settings)
     dataset = _dataset(frame.drop(columns=name), target, frame, settings)
     own = replace(settings.without_columns([name]), task=target.reading.task)

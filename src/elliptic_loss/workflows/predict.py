@@ -11,6 +11,7 @@ import pandas as pd
 from elliptic_loss.cells.names import find_column, name_key, possible_names, split_names
 from elliptic_loss.errors import InputError, prefixed
 from elliptic_loss.features.profile import Shift
+from elliptic_loss.forecast.outlook import Outlook
 from elliptic_loss.io.images.layouts import is_image_source
 from elliptic_loss.io.tables.layout import Layout
 from elliptic_loss.io.tables.streaming import Stream, stream_table
@@ -28,9 +29,10 @@ _NUMBERS_AT_ONCE = 2_000_000
 class Predicted:
     """How many rows were written, how many of them lie outside the training data, and notes on them.
 
-    With a `coverage`, each row has an interval or a set.
+    The `outlook` has the score to expect of them all. With a `coverage`, each row has an interval or a set.
     """
 
+    outlook: Outlook
     coverage: float | None = None
     rows: int = 0
     outside: int = 0
@@ -58,7 +60,7 @@ def predict(
     model, schema = replace(model, settings=replace(model.settings, **notation)), model.featurizer.schema
     if coverage is not None:
         model.calibrated_for(coverage)
-    done, wanted = Predicted(coverage), possible_names(keep)
+    done, wanted = Predicted(model.outlook(), coverage), possible_names(keep)
     if schema.has_images:
         images = open_images(data, image_column, layout, wanted, unlabelled=True)
         images.pictures.check()
@@ -115,6 +117,7 @@ def _answers(model: FittedModel, typed: pd.DataFrame, kept: pd.DataFrame, done: 
     if clash := [name for name in kept.columns if name in columns]:
         raise InputError(f"--keep {clash[0]} has the name of a column that predict writes. Rename it first.")
     done.rows += len(kept)
+    done.outlook.add(prediction)
     done.outside += int(np.asarray(prediction.outside).sum())
     return kept.join(pd.DataFrame(columns, index=typed.index))
 

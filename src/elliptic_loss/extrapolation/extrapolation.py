@@ -1,0 +1,67 @@
+"""All that a model keeps of the second stage."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from elliptic_loss.archive import filed, under
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.extrapolation.experts import Experts, Opinions
+from elliptic_loss.extrapolation.mixture import Mixture
+from elliptic_loss.features.ranges import Ranges
+from elliptic_loss.forecast.gate import Remoteness
+from elliptic_loss.forecast.growth import Growth
+from elliptic_loss.networks.mlp import MLPConfig
+from elliptic_loss.stored import Record
+from elliptic_loss.training.readout import Readout
+
+
+class ExtrapolationDescription(Record):
+    """An `Extrapolation` without its tensors."""
+
+    network: MLPConfig | None
+    copies: int
+    ranges: Ranges
+    settings: tuple[dict[str, float], ...]
+    mixture: Mixture
+    growth: Growth
+
+
+@dataclass(frozen=True)
+class Extrapolation:
+    """The `experts` with their `settings`, the `mixture` that hears them, and the `growth` of the loss."""
+
+    experts: Experts
+    settings: tuple[dict[str, float], ...]
+    mixture: Mixture
+    growth: Growth
+
+    def description(self) -> ExtrapolationDescription:
+        network, copies, ranges = self.experts.network, self.experts.copies, self.experts.ranges
+        config = None if network is None else network.config
+        return ExtrapolationDescription(config, copies, ranges, self.settings, self.mixture, self.growth)
+
+    def tensors(self) -> dict[str, Tensor]:
+        network = {} if self.experts.network is None else filed("network", self.experts.network.state_dict())
+        return network | {"slopes": torch.tensor(np.ascontiguousarray(self.experts.slopes))}
+
+    @classmethod
+    def restore(cls, described: ExtrapolationDescription, tensors: dict[str, Tensor]) -> Self:
+        network = (
+            None if described.network is None else described.network.restore(under("network", tensors)).eval()
+        )
+        experts = Experts(network, described.copies, described.ranges, tensors["slopes"].numpy())
+        return cls(experts, described.settings, described.mixture, described.growth)
+
+
+def mixed(
+    opinions: Opinions, rows: Remoteness, mixture: Mixture, readout: Readout
+) -> tuple[Prediction, np.ndarray]:
+    """Return the mixture's prediction, and the variance among those of the model and the experts."""
+    each = [
+        readout.from_scores(scores).outputs for scores in (opinions.near, *opinions.experts.swapaxes(0, 1))
+    ]
+    return readout.from_scores(mixture(opinions, rows)), np.var(each, 0).mean(1)

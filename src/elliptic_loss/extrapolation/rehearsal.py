@@ -1,0 +1,50 @@
+"""The model as it would have been without a period or a region, and what it says about rows there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elliptic_loss.data.cuts import Cut
+from elliptic_loss.extrapolation.experts import Experts, Opinions
+from elliptic_loss.forecast.vantage import Vantage
+from elliptic_loss.networks.members import Members, ensemble_outputs
+from elliptic_loss.training.readout import Readout
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """The networks and the forecast of one cut.
+
+    Attributes:
+        cut: The rows that they know, and those that they are scored on.
+        inside: Rows that they were denied at random, to compare with.
+        stand_in: For the model.
+        readout: The stand-in's.
+        experts: With the slopes of the stand-in.
+        vantage: The forecast, with the features of all rows.
+    """
+
+    cut: Cut
+    inside: np.ndarray
+    stand_in: Members
+    readout: Readout
+    experts: Experts
+    vantage: Vantage
+
+    def opinions(self, rows: np.ndarray, scale: Readout) -> Opinions:
+        """Return what the networks say of these rows, as scores of the model's own readout, the `scale`."""
+        features = as_seen(self.vantage.errors.features, self.cut.known, rows, len(self.experts.ranges.low))
+        outputs = ensemble_outputs(self.stand_in, self.experts.ranges.within_period(features))[0]
+        return self.experts.opinions(scale.scores(self.readout(outputs)), features)
+
+
+def as_seen(features: np.ndarray, known: np.ndarray, rows: np.ndarray, quantities: int) -> np.ndarray:
+    """Return the features of `rows` as an encoding of the `known` rows alone would have given them.
+
+    It would have had no feature for a level that they lack, nor for a quantity that is constant in them.
+    """
+    where = np.zeros((len(features), 1), bool)
+    where[known] = True
+    low, high = features.min(0, initial=np.inf, where=where), features.max(0, initial=-np.inf, where=where)
+    varies = (low < high) & (np.arange(features.shape[1]) < quantities)
+    return np.where(varies, features[rows], features[rows].clip(low, high))

@@ -1,0 +1,79 @@
+"""The range that the training rows span in each quantity, and how far new rows lie beyond it."""
+
+from typing import Self
+
+import numpy as np
+
+from elliptic_loss.features.scaling import clipped, unclipped
+from elliptic_loss.privacy import POOLED_ROWS
+from elliptic_loss.stored import Record
+
+# The share of rows that is left out at each end, so that one mistyped date cannot stretch the range.
+_TAIL = 0.005
+# A straight line is followed for this many times the width of the training range, and then levels off.
+_LONGEST_PATH = 2.0
+_MOST_ROWS = 20_000
+_USUAL_HORIZON = 0.2
+
+
+class Ranges(Record):
+    """The `low` and `high` ends of the quantities, which are the first features, as z-scores.
+
+    `widths` are the lengths of those ranges over all training rows, and `time` is the place of the feature
+    that tells the time, if there is one. If there is none, every new row may be known to be `later`.
+    """
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    widths: tuple[float, ...]
+    time: int | None = None
+    later: bool = False
+
+    @classmethod
+    def fit(cls, features: np.ndarray, quantities: int, time: int | None = None, later: bool = False) -> Self:
+        """Each end is a mean of several rows' values, and never one row's own."""
+        sample = features[:: len(features) // _MOST_ROWS + 1, :quantities]
+        ordered, skipped = np.sort(unclipped(sample), axis=0), int(_TAIL * len(sample))
+        low, high = (side[skipped : skipped + POOLED_ROWS].mean(0) for side in (ordered, ordered[::-1]))
+        return cls(tuple(low.tolist()), tuple(high.tolist()), tuple((high - low).tolist()), time, later)
+
+    @property
+    def is_undated(self) -> bool:
+        """Whether nothing tells if a new row is later than the training rows."""
+        return self.time is None and not self.later
+
+    def narrowed(self, features: np.ndarray) -> Self:
+        """Return the ranges of some of the training rows, in the units of all of them."""
+        part = self.fit(features, len(self.low))
+        return type(self)(part.low, part.high, self.widths, self.time, self.later)
+
+    def excess(self, features: np.ndarray) -> np.ndarray:
+        """Return how far each quantity lies above its range, or below it if negative: (N, quantities)."""
+        z = unclipped(features[:, : len(self.low)])
+        return z - z.clip(self.low, self.high)
+
+    def path(self, features: np.ndarray) -> np.ndarray:
+        """Return the part of the excess along which a trend may be continued."""
+        longest = _LONGEST_PATH * np.array(self.widths)
+        return self.excess(features).clip(-longest, longest)
+
+    def horizon(self, features: np.ndarray) -> np.ndarray:
+        """Return the time after the training period, or before it, in lengths of that period: (N,)."""
+        if (time := self.time) is None or not self.widths[time]:
+            return np.full(len(features), _USUAL_HORIZON if self.later else 0.0)
+        z = unclipped(features[:, time])
+        return abs(z - z.clip(self.low[time], self.high[time])) / self.widths[time]
+
+    def within_period(self, features: np.ndarray) -> np.ndarray:
+        """Return the features with time stopped at the ends of the period, since no network saw another."""
+        if (time := self.time) is None:
+            return features
+        stopped = features.copy()
+        stopped[:, time] = features[:, time].clip(*clipped(np.array([self.low[time], self.high[time]])))
+        return stopped
+
+    def within(self, features: np.ndarray) -> np.ndarray:
+        """Return the features with every quantity stopped at the ends of its range."""
+        stopped, count = features.copy(), len(self.low)
+        stopped[:, :count] = features[:, :count].clip(*clipped(np.array([self.low, self.high])))
+        return stopped

@@ -1,0 +1,169 @@
+"""The loss that is added beyond the training data, learnt from held-out periods and regions."""
+
+import dataclasses
+from typing import NamedTuple, Self
+
+import numpy as np
+from msgspec.structs import replace
+from scipy import stats
+from scipy.optimize import minimize
+
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.forecast.gate import INSIDE, LATER, Gate, Remoteness
+from elliptic_loss.stored import Record
+
+_SIGNALS = 12
+_RIDGE = 0.02
+# A classifier is as sure far away as nearby. So whatever a few cuts show, its chance of error grows by at
+# least this share for each factor e of distance outside the data.
+_LEAST_GROWTH = 0.3
+# A series that wanders strays further from a longer past. For a random walk it is about this much.
+_RESERVE = 1.5
+# Where nothing tells later rows from others, the forecast of all is raised until later ones get this share.
+_LEAST_SHARE = 0.8
+# A few cuts can agree by luck, so one more is assumed whose forecast was off by this much, in the log.
+_PRIOR_MISS = 0.5
+# Validation reaches as far as all but this share of its rows, and a little more.
+_RARE, _MARGIN = 0.01, 1.25
+
+
+class Signs(NamedTuple):
+    """What is known of rows without their labels.
+
+    `expected` is the loss that the nearby rows suggest, and `disagreement` the variance among the experts.
+    """
+
+    expected: np.ndarray
+    remoteness: Remoteness
+    disagreement: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Signs":
+        return Signs(self.expected[rows], self.remoteness.take(rows), self.disagreement[rows])
+
+
+class Growth(Record):
+    """A sum of terms that are never negative, and that vanish within the training data.
+
+    A change of level adds to the loss, a change of relation multiplies it, and a wrong trend adds the square
+    of the horizon. So later rows get a constant, a multiple of the forecast, the experts' disagreement, and
+    the horizon and its square. Far and very far rows each get the first three, and the log of their distance.
+
+    Attributes:
+        reach: The distance within which 99% of the held-out rows lie.
+        unit: Of loss.
+        ceiling: For classes, the error of a blind guess, past which no row is raised.
+        weights: Of the terms.
+        floor: Is added to every row, where later rows cannot be told by their distance.
+        farthest: The distance up to which the cuts had rows.
+        latest: The horizon up to which they had rows.
+        margin: How far the log of a whole cut's loss may be from its forecast, with 95% confidence.
+    """
+
+    reach: float
+    unit: float
+    ceiling: float | None = None
+    weights: tuple[float, ...] = (0.0,) * _SIGNALS
+    floor: float = 0.0
+    farthest: float = 0.0
+    latest: float = 0.0
+    margin: float = 0.0
+
+    @classmethod
+    def fit(
+        cls, signs: Signs, losses: np.ndarray, cut: np.ndarray, reach: float, classes: int, undated: bool
+    ) -> Self:
+        """Learn from rows beyond each `cut`, and from those `INSIDE`, for which it should add nothing.
+
+        `undated` says that the cuts are periods, though no row tells its time.
+        """
+        unit = 1.0 if classes else float(losses.mean()) or 1.0
+        plain, cuts = cls(reach, unit, 1 - 1 / classes if classes else None), np.unique(cut[cut != INSIDE])
+        misses = [_PRIOR_MISS]
+        for left_out in cuts if len(cuts) > 1 else ():
+            others = plain._fitted(signs.take(kept := cut != left_out), losses[kept], cut[kept], undated)
+            misses.append(log_miss(losses[~kept], others.expected(signs.take(~kept)), bool(classes)))
+        distance, horizon = signs.remoteness
+        return replace(
+            plain._fitted(signs, losses, cut, undated),
+            farthest=_rounded(_MARGIN * max(reach, np.quantile(distance, 1 - _RARE) if len(cut) else 0)),
+            latest=_rounded(_MARGIN * horizon.max(initial=0)),
+            margin=float(stats.t.isf(0.025, len(misses) + 2) * np.sqrt(np.mean(np.square(misses)))),
+        )
+
+    def expected(self, signs: Signs) -> np.ndarray:
+        added = self.floor + self.unit * (self._signals(signs) * self.weights).sum(1)
+        if self.ceiling is None:
+            return signs.expected + added
+        least = _LEAST_GROWTH * signs.expected * self._beyond(signs.remoteness)
+        return (signs.expected + np.maximum(added, least)).clip(max=signs.expected.clip(self.ceiling))
+
+    def with_reserve(self) -> Self:
+        """Return the growth to expect after the whole training period, from that after parts of it."""
+        return replace(self, weights=tuple(_RESERVE * weight for weight in self.weights))
+
+    def share(self, rows: Remoteness) -> np.ndarray:
+        """Return how far each row is like those beyond a cut, from 0 to 1."""
+        return Gate.between(0.55, 1.2, self.reach, later=1.0)(rows)
+
+    def added_to(self, prediction: Prediction, signs: Signs) -> Prediction:
+        """Return the prediction with its raised forecast, and with how far beyond the data each row is."""
+        rows = signs.remoteness
+        return dataclasses.replace(
+            prediction,
+            expected_loss=self.expected(signs),
+            distance=rows.distance,
+            outside=rows.distance > self.reach,
+            far=self.share(rows),
+            untested=(rows.distance > self.farthest) | (rows.horizon > max(self.latest, LATER)),
+        )
+
+    def _signals(self, signs: Signs) -> np.ndarray:
+        rows = signs.remoteness
+        kinds = np.c_[np.ones(len(signs.expected)), np.c_[signs.expected, signs.disagreement] / self.unit]
+        far, very_far = (Gate.between(*ramp, self.reach)(rows)[:, None] for ramp in ((0.55, 1.2), (1.0, 2.0)))
+        later = rows.later[:, None] * kinds
+        return np.c_[later, rows.horizon, rows.horizon**2, far * kinds, very_far * kinds, self._beyond(rows)]
+
+    def _beyond(self, rows: Remoteness) -> np.ndarray:
+        return np.log((rows.distance / max(self.reach, 1)).clip(1))
+
+    def _fitted(self, signs: Signs, losses: np.ndarray, cut: np.ndarray, undated: bool) -> Self:
+        beyond = cut != INSIDE
+        if not beyond.any():
+            return self
+        _, part, sizes = np.unique(cut, return_inverse=True, return_counts=True)
+        counts = np.where(beyond, 1 / len(np.unique(cut[beyond])), 1.0) / sizes[part]
+        signals, loss = self._signals(signs), losses / self.unit
+        base = signs.expected / self.unit + 1e-3 * (counts @ loss) + 1e-12
+        # In these units each term alone, at a weight of 1, adds the mean loss beyond the cuts.
+        size = (counts * beyond) @ signals / ((counts * beyond) @ loss + 1e-12)
+        signals = signals / np.where(size > 1e-9, size, np.inf)
+
+        def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            # The Tweedie deviance of power 1.5, as for the nearby forecast.
+            root = np.sqrt(base + signals @ weights)
+            value, slope = 2 * (root + loss / root), (1 - loss / root**2) / root
+            return (
+                counts @ value / scale + _RIDGE * weights @ weights,
+                counts * slope @ signals / scale + 2 * _RIDGE * weights,
+            )
+
+        scale = np.sqrt((counts * beyond) @ loss) + 1e-12
+        found = minimize(
+            cost, np.full(_SIGNALS, 0.01), jac=True, bounds=[(0, None)] * _SIGNALS, method="L-BFGS-B"
+        )
+        weights = np.where(found.x > 1e-3, found.x, 0) / np.where(size > 1e-9, size, np.inf)
+        fitted = replace(self, weights=tuple(weights.tolist()))
+        lacking = (counts * beyond) @ (_LEAST_SHARE * losses - fitted.expected(signs))
+        return replace(fitted, floor=max(float(lacking), 0.0)) if undated else fitted
+
+
+def log_miss(losses: np.ndarray, expected: np.ndarray, counted: bool) -> float:
+    """Return the log of some rows' loss over their forecast. Errors that are `counted` get one in hand."""
+    prior = 1.0 if counted else float(expected.mean()) + 1e-300
+    return float(np.log((losses.sum() + prior) / (expected.sum() + prior)))
+
+
+def _rounded(value: float) -> float:
+    """Two digits say nothing of the row that had the value."""
+    return float(f"{value:.2g}")
