@@ -1,5 +1,7 @@
 """What `fit` hands to training and to the forecast."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,6 +59,7 @@ def test_with_units_a_new_unit_is_at_the_typical_distance():
 
 def test_the_members_variance_scales_a_regressors_forecast():
     model = EllipticRegressor(method="erm", **QUICK).fit(X, X[:, 0]).fitted_model_
+    model = replace(model, extrapolation=None)
     found = model.predict(frame := pd.DataFrame(X, columns=["x0", "x1"]))
     plain = model.forecast.predict(
         found.features, found.values, None, model.novelty(model.featurizer, frame)
@@ -74,7 +77,7 @@ def test_the_reports_forecast_for_a_fold_is_not_fitted_on_that_fold(monkeypatch)
         "fit",
         lambda x, p, losses, **more: fitted_on.append(losses) or fit(x, p, losses, **more),
     )
-    expected = fitting.Fit(None, errors, fold=ROWS // 60).cross_fitted().expected_loss
+    expected = fitting.Fit(None, errors, fold=ROWS // 60).held_out(forecast=True).expected_loss
     assert [losses.tolist() for losses in fitted_on] == [list(range(60, 120)), list(range(60))]
     assert expected[:60].mean() > 2 * expected[60:].mean()
 

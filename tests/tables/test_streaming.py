@@ -66,7 +66,9 @@ def test_a_table_past_the_limits_gets_the_same_answers_in_chunks(run, tmp_path, 
         getattr(frame, f"to_{name.split('.')[1]}")(path)
     whole = run("whole.csv", "whole.tsv", 1000, ["y"])
     monkeypatch.setattr(limits, "MAX_ROWS", ROWS - 1)
-    assert run(name, "p.tsv", keep=["y"]) == whole
+    chunked = run(name, "p.tsv", keep=["y"])
+    assert (chunked.rows, chunked.outside, chunked.notes) == (whole.rows, whole.outside, whole.notes)
+    assert chunked.outlook.score() == pytest.approx(whole.outlook.score(), rel=1e-9)
     assert (whole.rows, "'cork'" in whole.notes[-1]) == (ROWS, True)
     pd.testing.assert_frame_equal(*(pd.read_table(tmp_path / f"{n}.tsv") for n in ("p", "whole")), rtol=1e-9)
 

@@ -10,14 +10,14 @@ _MOST_ROWS = 4_000
 MANY_UNITS = 30
 
 
-def cuts_by_place(
-    features: np.ndarray, slopes: np.ndarray, units: np.ndarray, fold: np.ndarray, count: int
-) -> list[Cut]:
+def cuts_by_place(features: np.ndarray, slopes: np.ndarray, units: np.ndarray, fold: np.ndarray) -> list[Cut]:
     """Cut off both ends of the widest direction, and the ends of the quantities that matter most.
 
     The model's `slopes` tell which those are. Where the `units` are few, new rows will come from
     another one, so each `fold` of whole units is cut off in place of the widest direction.
     """
+    # Large tables have fewer folds, for the sake of time, and so fewer cuts.
+    count = 4 if fold.max() >= 4 else 3
     if len(np.unique(units)) < MANY_UNITS:
         wide = [cut_off(fold == held, units) for held in range(fold.max() + 1)]
     else:
@@ -26,4 +26,4 @@ def cuts_by_place(
         wide = [*region_cuts([along, -along], units)]
     first = np.argsort(-abs(slopes).sum((0, 2)), kind="stable")[:2]
     ends = [features[:, first[0]], -features[:, first[-1]]] if len(first) else []
-    return [*[cut for cut in wide if cut][: max(count - 2, 2)], *region_cuts(ends, units)][:count]
+    return [*[cut for cut in wide if cut][:2], *region_cuts(ends, units)][:count]

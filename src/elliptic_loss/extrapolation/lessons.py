@@ -7,31 +7,33 @@ from typing import NamedTuple
 import numpy as np
 
 from elliptic_loss.data.prediction import Prediction
-from elliptic_loss.extrapolation.experts import Experts
+from elliptic_loss.extrapolation.experts import Experts, Opinions
 from elliptic_loss.extrapolation.extrapolation import Extrapolation, mixed
-from elliptic_loss.extrapolation.mixture import Evidence, Mixture
+from elliptic_loss.extrapolation.mixture import KNOWN, Hearing, Mixture
 from elliptic_loss.extrapolation.rehearsal import Rehearsal
 from elliptic_loss.forecast.conformal import Tail, far_tails
 from elliptic_loss.forecast.crossfit import HeldOutErrors
-from elliptic_loss.forecast.gate import INSIDE
+from elliptic_loss.forecast.gate import INSIDE, Remoteness
 from elliptic_loss.forecast.growth import Growth, Signs
+from elliptic_loss.forecast.loss import LossForecast
 from elliptic_loss.training.readout import Readout
 
 # More rows of one cut than this would cost time, and hardly change what is learnt.
 _MOST_ROWS, _MOST_OUTPUTS = 2_000, 20_000
 # The least share of a cut's loss that is put down to the cut, and not to its stand-in's shorter training.
 _LEAST_OWN_LOSS = 0.5
+_MEASURED_ROWS = 20_000
 
 
 class Asked(NamedTuple):
-    """The `evidence` on some `rows`, each from the rehearsal that `source` numbers."""
+    """The `hearing` on some `rows`, each from the rehearsal that `source` numbers."""
 
     rows: np.ndarray
     source: np.ndarray
-    evidence: Evidence
+    hearing: Hearing
 
     def take(self, kept: np.ndarray) -> "Asked":
-        return Asked(self.rows[kept], self.source[kept], self.evidence.take(kept))
+        return Asked(self.rows[kept], self.source[kept], self.hearing.take(kept))
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,11 @@ class Rehearsals:
 
     Attributes:
         readout: The model's.
+        forecast: The model's.
         truth: Class indices (N,), or winsorised values (N, outputs).
         given: The same as they were given, which is what intervals have to hold.
         comparable: Whether the model's out-of-fold predictions were made as the inside rows' are.
         in_time: Whether the cuts are periods.
-        undated: Whether they are, though new rows will not tell whether they are later.
         threshold: The user's, between two classes.
     """
 
@@ -52,38 +54,29 @@ class Rehearsals:
     experts: Experts
     settings: tuple[dict[str, float], ...]
     readout: Readout
+    forecast: LossForecast
     truth: np.ndarray
     given: np.ndarray
     comparable: bool
     in_time: bool
-    undated: bool
     threshold: float | None
 
     def lessons(self, unseen: np.ndarray | None = None) -> tuple[Extrapolation, tuple[Tail, ...]]:
         """Learn from the rows of all cuts, except for those that are to stay `unseen`."""
-        asked = self._sample if unseen is None else self._sample.take(~np.isin(self._sample.rows, unseen))
-        reach, cut = self.each[0].vantage.forecast.scales.reach, asked.evidence.cut
-        mixture = Mixture.fit(asked.evidence, reach)
+        asked, own = self._sample, self._own_rows
+        if unseen is not None:
+            asked, own = (each.take(~np.isin(each.rows, unseen)) for each in (asked, own))
+        reach, cut = self.forecast.scales.reach, asked.hearing.cut
+        mixture = Mixture.fit(Hearing.joined([asked.hearing, own.hearing]), reach)
         prediction, signs = self._answers(asked, mixture)
-        shrink = np.ones(len(cut))
-        if prediction.proba is None:
-            losses = np.square(prediction.values - self.truth[asked.rows]).mean(1)
-            for part in np.unique(cut[cut != INSIDE]):
-                own = cut == part
-                shrink[own] = max(1 - self._stand_in_excess / (losses[own].mean() or 1), _LEAST_OWN_LOSS)
-            given = self.given[asked.rows].reshape(prediction.values.shape)
-            losses, truth = (
-                losses * shrink,
-                prediction.values + (given - prediction.values) * np.sqrt(shrink)[:, None],
-            )
-        else:
-            truth = self.truth[asked.rows]
-            losses = (prediction.values != truth).astype(float)
+        losses, truth = self._misses(asked, prediction)
         classes = 0 if prediction.proba is None else prediction.proba.shape[1]
-        growth = Growth.fit(signs, losses, cut, reach, classes, self.undated)
+        growth = Growth.fit(
+            signs, losses, cut, reach, classes, self.in_time and self.experts.ranges.is_undated
+        )
         far = (cut != INSIDE) & (growth.share(signs.remoteness) >= 0.5)
         held_out = replace(prediction, expected_loss=growth.expected(signs)).take(far)
-        tails = far_tails(held_out, truth[far], asked.evidence.weights[far], cut[far])
+        tails = far_tails(held_out, truth[far], asked.hearing.weights[far], cut[far])
         growth = growth.with_reserve() if self.in_time else growth
         return Extrapolation(self.experts, self.settings, mixture, growth), tails
 
@@ -100,32 +93,65 @@ class Rehearsals:
         return self.each[0].vantage.errors
 
     def _ask(self, source: int, rows: np.ndarray, cut: int) -> Asked:
-        rehearsal, weights = self.each[source], self._errors.weights
+        rehearsal = self.each[source]
         opinions, remoteness = rehearsal.opinions(rows, self.readout), rehearsal.vantage.remoteness(rows)
         if cut == INSIDE:
             remoteness = remoteness._replace(horizon=np.zeros(len(rows)))
-            if self.comparable:
-                opinions = opinions._replace(near=self.readout.scores(self._errors.prediction.take(rows)))
-        truth = self.truth[rows]
+            opinions = opinions._replace(near=self._out_of_fold(rows)) if self.comparable else opinions
+        return Asked(rows, np.full(len(rows), source), self._hearing(rows, opinions, remoteness, cut))
+
+    def _out_of_fold(self, rows: np.ndarray) -> np.ndarray:
+        return self.readout.scores(self._errors.prediction.take(rows))
+
+    def _hearing(self, rows: np.ndarray, opinions: Opinions, remoteness: Remoteness, cut: int) -> Hearing:
+        truth, weights = self.truth[rows], self._errors.weights
         truth = truth if self._errors.prediction.proba is not None else self.readout.scores(Prediction(truth))
         counts = np.ones(len(rows)) if weights is None else weights[rows]
-        return Asked(
-            rows,
-            np.full(len(rows), source),
-            Evidence(opinions, remoteness, truth, np.full(len(rows), cut), counts),
-        )
+        return Hearing(opinions, remoteness, truth, np.full(len(rows), cut), counts)
+
+    @property
+    def _most_rows(self) -> int:
+        return max(min(_MOST_ROWS, _MOST_OUTPUTS // self._errors.prediction.outputs.shape[1]), 200)
+
+    @cached_property
+    def _own_rows(self) -> Asked:
+        """All of the farthest training rows, and a sample that stands for the rest.
+
+        A rare kind of row is far from every cluster, though the model knows it. The inside rows may lack it.
+        """
+        errors, most = self._errors, self._most_rows // 4
+        rows = np.arange(len(self.truth)) if errors.weights is None else np.flatnonzero(errors.weights)
+        rows = rows[:: len(rows) // _MEASURED_ROWS + 1]
+        distance = self.forecast.distance(errors.features[rows], errors.novelty[rows])
+        order, step = np.argsort(-distance, kind="stable"), len(rows) // most + 1
+        rows, distance = (each[np.r_[order[:most], order[most::step]]] for each in (rows, distance))
+        opinions = self.experts.opinions(self._out_of_fold(rows), errors.features[rows])
+        hearing = self._hearing(rows, opinions, Remoteness(distance, np.zeros(len(rows))), KNOWN)
+        weights = hearing.weights * np.where(np.arange(len(rows)) < most, 1, step)
+        return Asked(rows, hearing.cut, replace(hearing, weights=weights))
+
+    def _misses(self, asked: Asked, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
+        """Return the losses and the truth. Values move towards the prediction by the stand-ins' own share."""
+        truth, cut = self.truth[asked.rows], asked.hearing.cut
+        if prediction.proba is not None:
+            return (prediction.values != truth).astype(float), truth
+        losses, kept = np.square(prediction.values - truth).mean(1), np.ones(len(cut))
+        for own in (cut == part for part in np.unique(cut[cut != INSIDE])):
+            kept[own] = max(1 - self._stand_in_excess / (losses[own].mean() or 1), _LEAST_OWN_LOSS)
+        misses = self.given[asked.rows].reshape(truth.shape) - prediction.values
+        return losses * kept, prediction.values + misses * np.sqrt(kept)[:, None]
 
     @cached_property
     def _sample(self) -> Asked:
-        most = max(min(_MOST_ROWS, _MOST_OUTPUTS // self._errors.prediction.outputs.shape[1]), 200)
+        most = self._most_rows
         parts = [
             self._ask(source, rows[:: len(rows) // most + 1], cut)
             for source, rehearsal in enumerate(self.each)
             for rows, cut in ((rehearsal.cut.beyond, source), (rehearsal.inside, INSIDE))
             if len(rows)
         ]
-        rows, sources, evidence = zip(*parts, strict=True)
-        return Asked(np.concatenate(rows), np.concatenate(sources), Evidence.joined(list(evidence)))
+        rows, sources, hearing = zip(*parts, strict=True)
+        return Asked(np.concatenate(rows), np.concatenate(sources), Hearing.joined(list(hearing)))
 
     @cached_property
     def _stand_in_excess(self) -> float:
@@ -141,8 +167,8 @@ class Rehearsals:
         return max(float(np.concatenate(gaps).mean()), 0.0) if gaps else 0.0
 
     def _answers(self, asked: Asked, mixture: Mixture) -> tuple[Prediction, Signs]:
-        remoteness = asked.evidence.remoteness
-        prediction, disagreement = mixed(asked.evidence.opinions, remoteness, mixture, self.readout)
+        remoteness = asked.hearing.remoteness
+        prediction, disagreement = mixed(asked.hearing.opinions, remoteness, mixture, self.readout)
         expected = np.zeros(len(asked.rows))
         for source in np.unique(asked.source):
             own = asked.source == source

@@ -1,5 +1,6 @@
 """Training networks that each lack a period or a region."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -16,7 +17,7 @@ from elliptic_loss.training.judge import Judge
 from elliptic_loss.training.search import search
 
 # A row is drawn half as often as one that is later by this share of a member's rows.
-_HALF_LIFE = 0.2
+_HALF_LIFE = 0.1
 # The shares of the model's steps that its stand-ins get, and that the experts get.
 _STAND_IN_STEPS, _EXPERT_STEPS = 0.5, 0.2
 _MOST_STEPS, _CHECKS = 1_500, 4
@@ -25,8 +26,8 @@ _MOST_STEPS, _CHECKS = 1_500, 4
 def recency(moments: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return weights (N,) that favour the latest of the `known` rows. A row with no time counts as old.
 
-    >>> recency(np.arange(5.0), np.arange(5))
-    array([0.0625, 0.125 , 0.25  , 0.5   , 1.    ])
+    >>> recency(np.arange(10.0), np.arange(10))[-3:].round(2)
+    array([0.25, 0.5 , 1.  ])
     """
     times = np.nan_to_num(moments, nan=-np.inf)
     later = 1 - np.searchsorted(np.sort(times[known]), times, side="right") / len(known)
@@ -49,63 +50,59 @@ class FavouringRecent(Method):
         return self.inner.loss(network, batch, state)
 
 
-def train_stand_ins(
-    job: Job,
-    best: Hyperparameters,
-    known: list[np.ndarray],
-    inside: np.ndarray,
-    progress: Callable[[float], None],
-) -> Members:
-    """Return a member for each set of `known` rows, like the model's `best` but trained for less long."""
-    return _train(_shortened(job, _STAND_IN_STEPS), known, inside, [best], None, progress)
+@dataclass(frozen=True)
+class CutTraining:
+    """Trains members that each learn from one set of `known` rows.
 
-
-def train_experts(
-    job: Job,
-    config: MLPConfig,
-    candidates: list[Hyperparameters],
-    known: list[np.ndarray],
-    inside: np.ndarray,
-    moments: np.ndarray | None,
-    progress: Callable[[float], None],
-) -> Members:
-    """Return small members, candidate by candidate. With `moments`, all but the first favour recent rows."""
-    if moments is not None:
-        candidates = [settings | {"recent": float(place > 0)} for place, settings in enumerate(candidates)]
-    job = replace(_shortened(job, _EXPERT_STEPS), network=config.smooth().build)
-    return _train(job, known, inside, candidates, moments, progress)
-
-
-def _shortened(job: Job, share: float) -> Job:
-    steps = min(int(np.ceil(share * job.recipe.steps)), _MOST_STEPS)
-    return replace(job, recipe=structs.replace(job.recipe, steps=steps, checks=_CHECKS, drop_after=None))
-
-
-def _train(
-    job: Job,
-    known: list[np.ndarray],
-    inside: np.ndarray,
-    candidates: list[Hyperparameters],
-    moments: np.ndarray | None,
-    progress: Callable[[float], None],
-) -> Members:
-    """Return a member for each candidate and each set of `known` rows, candidate by candidate.
-
-    Args:
-        job: Gives the inputs, the method, the network and the recipe.
-        known: The rows that the members of each cut may learn from.
-        inside: (N,), the cut whose members leave a known row out to choose their stopping point, or -1.
-        candidates: None is dropped.
-        moments: (N,), the rows' times, if some candidates favour recent rows.
-        progress: Is told the share that is done.
+    Attributes:
+        job: The first stage's, which gives the inputs, the method and the recipe.
+        config: Of the model's network.
+        known: The rows that each set's members may learn from.
+        inside: (N,), the set whose members leave a known row out to choose their stopping point, or -1.
+        progress: Is told the share of both trainings that is done.
     """
-    draws = torch.zeros(len(known), len(inside))
-    for cut, rows in enumerate(known):
-        draws[cut, rows] = 1
-    method = job.method
-    if moments is not None:
-        weights = np.array([recency(moments, rows) for rows in known], np.float32)
-        method = FavouringRecent(method, torch.from_numpy(weights))
-    fold = torch.tensor(np.where(inside < len(known), inside, -1))
-    job = replace(job, fold=fold, fold_draws=draws, method=method, candidates=candidates, folds_differ=False)
-    return search(job, Judge(job), after_step=lambda done, _: progress(done)).best.cpu().eval()
+
+    job: Job
+    config: MLPConfig
+    known: list[np.ndarray]
+    inside: np.ndarray
+    progress: Callable[[float], None]
+
+    def stand_ins(self, best: Hyperparameters, count: int) -> list[Members]:
+        """Return a member for each of the first sets, like the model's `best` but trained for less long."""
+        job = replace(self._job(count, _STAND_IN_STEPS), network=self.config.build, candidates=[best])
+        network = self._train(job, done_before=0.0)
+        return [network.take(torch.tensor([part])) for part in range(count)]
+
+    def experts(
+        self, candidates: list[Hyperparameters], moments: np.ndarray | None, weights: np.ndarray | None
+    ) -> Members:
+        """Return a small member for each candidate and set, candidate by candidate.
+
+        With `moments`, all but the first favour recent rows. They take the rows' `weights` but no class's,
+        since their outputs are mixed with calibrated ones.
+        """
+        job = replace(self._job(len(self.known), _EXPERT_STEPS), network=self.config.smooth().build)
+        if moments is not None:
+            recent = torch.tensor(
+                np.array([recency(moments, rows) for rows in self.known]), dtype=torch.float32
+            )
+            job = replace(job, method=FavouringRecent(job.method, recent))
+            candidates = [
+                settings | {"recent": float(place > 0)} for place, settings in enumerate(candidates)
+            ]
+        weight = None if weights is None else torch.tensor(weights / weights.max(), dtype=torch.float32)
+        return self._train(replace(job, candidates=candidates, weight=weight), done_before=0.5)
+
+    def _job(self, count: int, share: float) -> Job:
+        draws = torch.zeros(count, len(self.inside))
+        for part, rows in enumerate(self.known[:count]):
+            draws[part, rows] = 1
+        steps = min(math.ceil(share * self.job.recipe.steps), _MOST_STEPS)
+        recipe = structs.replace(self.job.recipe, steps=steps, checks=_CHECKS, drop_after=None)
+        fold = torch.tensor(np.where(self.inside < count, self.inside, -1))
+        return replace(self.job, fold=fold, fold_draws=draws, folds_differ=False, recipe=recipe)
+
+    def _train(self, job: Job, done_before: float) -> Members:
+        found = search(job, Judge(job), after_step=lambda done, _: self.progress(done_before + done / 2))
+        return found.best.cpu().eval()

@@ -13,6 +13,8 @@ from elliptic_loss.extrapolation.experts import Opinions
 from elliptic_loss.forecast.gate import INSIDE, Gate, Remoteness
 from elliptic_loss.stored import Record
 
+# Marks a row that the finished experts were trained on. It can show harm, but no gain.
+KNOWN = -2
 # Where a gate starts to open, and where it is wide open, as `Gate.between` takes them.
 _RAMPS = ((0.0, 0.55), (0.3, 0.9), (0.55, 1.2), (1.0, 1.6))
 # What rows within the data may lose, and how much their loss counts beside that of the rows beyond.
@@ -29,14 +31,14 @@ _LEAST_LOSS = 1e-4
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Hearing:
     """Opinions on held-out rows, beside the truth.
 
     Attributes:
         opinions: On each row, from networks that never saw it.
         remoteness: From the rows that those networks knew.
         truth: Class indices (N,), or scores (N, outputs).
-        cut: (N,), the cut that each row lies beyond, or `INSIDE` if it was held out at random.
+        cut: (N,), the cut that each row lies beyond, or `INSIDE` if it was held out at random, or `KNOWN`.
         weights: (N,), how much each row counts.
     """
 
@@ -101,47 +103,48 @@ class Mixture(Record):
         return np.stack([*share * experts, -share * opinions.near, share * opinions.path, opinions.trend])
 
     @classmethod
-    def fit(cls, evidence: Evidence, reach: float) -> Self:
+    def fit(cls, hearing: Hearing, reach: float) -> Self:
         """Try each gate, and none. `reach` is the distance within which 99% of held-out rows lie."""
-        if not (evidence.cut != INSIDE).any():
+        if not (hearing.cut >= 0).any():
             return cls()
-        gains = _gains(evidence.take(evidence.cut == INSIDE))
-        ungated, lowest = cls(gains=gains).weighted(evidence)
+        gains = _gains(hearing.take(hearing.cut == INSIDE))
+        ungated, lowest = cls(gains=gains).weighted(hearing)
         best, lowest = cls(trend=ungated.trend), lowest - _LEAST_GAIN
-        laters = (0.5, 1.0) if evidence.remoteness.horizon.any() else (0.0,)
+        laters = (0.5, 1.0) if hearing.remoteness.horizon.any() else (0.0,)
         for ramp, later in product(_RAMPS if gains else (), laters):
-            mixture, cost = cls(Gate.between(*ramp, reach, later), gains=gains).weighted(evidence)
+            mixture, cost = cls(Gate.between(*ramp, reach, later), gains=gains).weighted(hearing)
             if cost < lowest:
                 best, lowest = mixture, cost
         return best
 
-    def weighted(self, evidence: Evidence) -> tuple[Self, float]:
+    def weighted(self, hearing: Hearing) -> tuple[Self, float]:
         """Return the best weights for this gate and their cost, which is infinite if inside rows lose.
 
         The cost is a soft maximum, over the cuts, of the log of their loss over the model's own there.
         """
-        near, directions = evidence.opinions.near, self._directions(evidence.opinions, evidence.remoteness)
+        near, directions = hearing.opinions.near, self._directions(hearing.opinions, hearing.remoteness)
         directions = directions.reshape(len(directions), -1)
-        cuts, part = np.unique(evidence.cut, return_inverse=True)
-        beyond, shares = cuts != INSIDE, np.arange(len(directions)) <= len(self.gains)
+        cuts, part = np.unique(hearing.cut, return_inverse=True)
+        beyond, shares = cuts >= 0, np.arange(len(directions)) <= len(self.gains)
         ridge = _RIDGE + _RIDGE_ROWS / beyond[part].sum()
 
         def totals(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            losses, gradient = evidence.losses(near + (weights @ directions).reshape(near.shape))
-            return np.bincount(part, evidence.weights * (losses + _LEAST_LOSS)), gradient
+            losses, gradient = hearing.losses(near + (weights @ directions).reshape(near.shape))
+            return np.bincount(part, hearing.weights * (losses + _LEAST_LOSS)), gradient
 
         alone = totals(np.zeros(len(directions)))[0]
 
         def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
             total, by_score = totals(weights)
             ratios, counts = np.log(total / alone), np.full(len(cuts), _INSIDE_WEIGHT)
+            counts[(cuts == KNOWN) & (ratios < 0)] = 0
             counts[beyond] = softmax(_CAUTION * ratios[beyond])
             value = logsumexp(_CAUTION * ratios[beyond], b=1 / beyond.sum()) / _CAUTION
-            value += _INSIDE_WEIGHT * ratios[~beyond].sum() + ridge * weights @ weights
-            by_score *= (evidence.weights * (counts / total)[part])[:, None]
+            value += counts[~beyond] @ ratios[~beyond] + ridge * weights @ weights
+            by_score *= (hearing.weights * (counts / total)[part])[:, None]
             return value, directions @ by_score.ravel() + 2 * ridge * weights
 
-        has_classes = evidence.truth.ndim == 1
+        has_classes = hearing.truth.ndim == 1
         most = [*[1.0] * len(self.gains), float(has_classes), _STEEPEST, _STEEPEST]
         whole = LinearConstraint(shares.astype(float), ub=1)
         found = minimize(
@@ -153,7 +156,7 @@ class Mixture(Record):
         return weighted, np.inf if self.gate and harms.any() else float(found.fun)
 
 
-def _gains(inside: Evidence) -> tuple[float, ...]:
+def _gains(inside: Hearing) -> tuple[float, ...]:
     """Return each expert's least-squares slope on rows within the data. Classes keep their soft logits."""
     experts = inside.opinions.experts
     if inside.truth.ndim == 1:

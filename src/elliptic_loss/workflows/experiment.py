@@ -112,8 +112,9 @@ class Experiment:
         groups, units, validation = self.train.groups, self.train.units, self.train.validation
         if groups is None:
             return None
-        if self.test is None and self.data.timeline is not None:
-            seen = groups[self.data.timeline.cuts[-1].known]
+        if self.test is None and (timeline := self.data.timeline):
+            pairs = zip(timeline.cuts, timeline.next_rows, strict=True)
+            seen = np.concatenate([np.intersect1d(groups[cut.known], groups[rows]) for cut, rows in pairs])
         elif self.test is None and units is not None:
             # A group within one unit is held out whole, so it is new to the members that score it.
             counts = pd.Series(units).groupby(groups).nunique()
