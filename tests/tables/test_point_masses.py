@@ -46,3 +46,8 @@ def test_labels_that_follow_exact_amounts_are_learnt_and_saved(tmp_path, monkeyp
     assert load(tmp_path / "m").score(x[4500:], y[4500:]) > 0.85
     monkeypatch.setattr("elliptic_loss.features.point_masses.find_point_masses", lambda values: {})
     assert fitted().score(x[4500:], y[4500:]) < 0.7
+
+
+def test_values_that_are_rounded_more_coarsely_past_a_power_of_ten_are_no_point_masses():
+    pressures = np.random.default_rng(0).normal(1012, 7, 8_000)
+    assert find_point_masses(np.array([float(f"{value:.5g}") for value in pressures])) == {}

@@ -24,6 +24,7 @@ def cuts_by_place(features: np.ndarray, slopes: np.ndarray, units: np.ndarray, f
         sample = features[:: len(features) // _MOST_ROWS + 1]
         along = features @ randomized_svd(sample - sample.mean(0), 1, random_state=0)[2][0]
         wide = [*region_cuts([along, -along], units)]
-    first = np.argsort(-abs(slopes).sum((0, 2)), kind="stable")[:2]
+    sizes = abs(slopes).sum((0, 2))
+    first = np.argsort(-sizes, kind="stable")[: np.clip(np.count_nonzero(sizes), 1, 2)]
     ends = [features[:, first[0]], -features[:, first[-1]]] if len(first) else []
     return [*[cut for cut in wide if cut][:2], *region_cuts(ends, units)][:count]

@@ -1,5 +1,6 @@
 """What else can be said about a far row, beside the model's own answer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,12 +9,15 @@ from sklearn.linear_model import Ridge
 
 from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.features.scaling import unclipped
-from elliptic_loss.networks.members import Members, member_outputs_in_batches
+from elliptic_loss.networks.members import Members, ensemble_outputs, member_outputs_in_batches
+from elliptic_loss.training.readout import Readout
 
 # For each row, so that the slopes of columns that say the same are shared out and not set against each other.
 _RIDGE = 0.003
 # Of a wide table, only so many quantities are continued.
 _MOST_LINES = 32
+# A quantity with less than this share of the steepest slope is left to the network.
+_LEAST_SLOPE = 0.1
 
 
 class Opinions(NamedTuple):
@@ -23,7 +27,7 @@ class Opinions(NamedTuple):
         near: The model's own.
         experts: (N, experts, outputs), those of the small networks.
         trend: What a straight line adds for the time beyond the training period.
-        path: What it adds for the other quantities beyond their ranges.
+        path: What changes if, beyond the other quantities' ranges, a line replaces the model's curve.
     """
 
     near: np.ndarray
@@ -48,26 +52,45 @@ class Experts:
     ranges: Ranges
     slopes: np.ndarray
 
-    def opinions(self, near: np.ndarray, features: np.ndarray) -> Opinions:
-        """The experts are asked at the edge of their ranges, and only the lines go beyond it."""
-        experts = np.zeros((len(near), 0, near.shape[1]))
+    def opinions(
+        self,
+        near: np.ndarray,
+        features: np.ndarray,
+        model: Callable[[np.ndarray], np.ndarray],
+        wanted: np.ndarray | bool = True,
+    ) -> Opinions:
+        """`model` gives scores for features. Only the rows that are `wanted` get a whole path.
+
+        The experts are asked at the edge of their ranges, and only the lines go beyond it.
+        """
+        experts, at_edge = np.zeros((len(near), 0, near.shape[1])), self.ranges.within(features)
         if self.network is not None and len(near):
-            batches = member_outputs_in_batches(self.network, self.ranges.within(features))
+            batches = member_outputs_in_batches(self.network, at_edge)
             means = [each.reshape(-1, self.copies, *each.shape[1:]).mean(1) for each in batches]
             experts = np.concatenate(means, 1).swapaxes(0, 1)
         steps = self.ranges.path(features)
-        steps, is_time = (
-            np.stack([steps.clip(max=0), steps.clip(0)]),
+        is_time, sides = (
             np.arange(steps.shape[1]) == self.ranges.time,
+            np.stack([steps.clip(max=0), steps.clip(0)]),
         )
-        trend, path = (np.einsum("snq,sqk->nk", steps * kept, self.slopes) for kept in (is_time, ~is_time))
+        trend, path = (np.einsum("snq,sqk->nk", sides * kept, self.slopes) for kept in (is_time, ~is_time))
+        straight = ((sides != 0) & self.slopes.any(2)[:, None]).any(0) & ~is_time
+        if (rows := straight.any(1) & wanted).any():
+            own, count = self.ranges.within_period(features[rows]), steps.shape[1]
+            stopped = np.c_[np.where(straight[rows], at_edge[rows, :count], own[:, :count]), own[:, count:]]
+            path[rows] += model(stopped) - model(own)
         return Opinions(near, experts, trend, path)
+
+
+def scorer(network: Members, readout: Readout, scale: Readout) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the function from features to a network's scores, on the `scale` of the model's own readout."""
+    return lambda features: scale.scores(readout(ensemble_outputs(network, features)[0]))
 
 
 def slopes_of(
     scores: np.ndarray, features: np.ndarray, ranges: Ranges, weights: np.ndarray | None
 ) -> np.ndarray:
-    """Return the slopes (2, quantities, outputs) at which a model's `scores` go on below and above the data.
+    """Return the slopes (2, quantities, outputs) at which the `scores` go on below and above the data.
 
     For time it is that of the least-squares plane. For another quantity it is the lesser of that and the
     slope in its outer quarter, or 0 if their signs differ (the minmod limiter, Roe 1986). So a curve that has
@@ -87,6 +110,8 @@ def slopes_of(
         turns, middle = np.split(bent, [2 * len(steepest)])
         outer = middle[steepest] + turns.reshape(2, len(steepest), -1)
         slopes[:, steepest] = outer.clip(overall[steepest].clip(max=0), overall[steepest].clip(0))
+        sizes = abs(slopes).sum(2)
+        slopes[sizes < _LEAST_SLOPE * sizes.max()] = 0
     if ranges.time is not None:
         slopes[:, ranges.time] = overall[ranges.time]
     return slopes

@@ -1,5 +1,6 @@
 """What the rehearsals teach: the mixture, the growth of the loss, and the tails of far errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -41,6 +42,7 @@ class Rehearsals:
     """The rehearsal of every cut, and the finished model's own `experts` with their `settings`.
 
     Attributes:
+        model: Gives its scores for features.
         readout: The model's.
         forecast: The model's.
         truth: Class indices (N,), or winsorised values (N, outputs).
@@ -53,6 +55,7 @@ class Rehearsals:
     each: list[Rehearsal]
     experts: Experts
     settings: tuple[dict[str, float], ...]
+    model: Callable[[np.ndarray], np.ndarray]
     readout: Readout
     forecast: LossForecast
     truth: np.ndarray
@@ -62,14 +65,17 @@ class Rehearsals:
     threshold: float | None
 
     def lessons(self, unseen: np.ndarray | None = None) -> tuple[Extrapolation, tuple[Tail, ...]]:
-        """Learn from the rows of all cuts, except for those that are to stay `unseen`."""
+        """Learn from the rows of all cuts, except for any that are to stay `unseen`.
+
+        With none, the lessons are for the model. Otherwise they are for the stand-ins that answer those.
+        """
         asked, own = self._sample, self._own_rows
         if unseen is not None:
             asked, own = (each.take(~np.isin(each.rows, unseen)) for each in (asked, own))
         reach, cut = self.forecast.scales.reach, asked.hearing.cut
         mixture = Mixture.fit(Hearing.joined([asked.hearing, own.hearing]), reach)
         prediction, signs = self._answers(asked, mixture)
-        losses, truth = self._misses(asked, prediction)
+        losses, truth = self._misses(asked, prediction, self._stand_in_excess if unseen is None else 0.0)
         classes = 0 if prediction.proba is None else prediction.proba.shape[1]
         growth = Growth.fit(
             signs, losses, cut, reach, classes, self.in_time and self.experts.ranges.is_undated
@@ -94,7 +100,7 @@ class Rehearsals:
 
     def _ask(self, source: int, rows: np.ndarray, cut: int) -> Asked:
         rehearsal = self.each[source]
-        opinions, remoteness = rehearsal.opinions(rows, self.readout), rehearsal.vantage.remoteness(rows)
+        opinions, remoteness = rehearsal.opinions(rows), rehearsal.vantage.remoteness(rows)
         if cut == INSIDE:
             remoteness = remoteness._replace(horizon=np.zeros(len(rows)))
             opinions = opinions._replace(near=self._out_of_fold(rows)) if self.comparable else opinions
@@ -125,19 +131,19 @@ class Rehearsals:
         distance = self.forecast.distance(errors.features[rows], errors.novelty[rows])
         order, step = np.argsort(-distance, kind="stable"), len(rows) // most + 1
         rows, distance = (each[np.r_[order[:most], order[most::step]]] for each in (rows, distance))
-        opinions = self.experts.opinions(self._out_of_fold(rows), errors.features[rows])
+        opinions = self.experts.opinions(self._out_of_fold(rows), errors.features[rows], self.model)
         hearing = self._hearing(rows, opinions, Remoteness(distance, np.zeros(len(rows))), KNOWN)
         weights = hearing.weights * np.where(np.arange(len(rows)) < most, 1, step)
         return Asked(rows, hearing.cut, replace(hearing, weights=weights))
 
-    def _misses(self, asked: Asked, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
-        """Return the losses and the truth. Values move towards the prediction by the stand-ins' own share."""
+    def _misses(self, asked: Asked, prediction: Prediction, excess: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the losses and the truth. Values move towards the prediction by the stand-ins' `excess`."""
         truth, cut = self.truth[asked.rows], asked.hearing.cut
         if prediction.proba is not None:
             return (prediction.values != truth).astype(float), truth
         losses, kept = np.square(prediction.values - truth).mean(1), np.ones(len(cut))
         for own in (cut == part for part in np.unique(cut[cut != INSIDE])):
-            kept[own] = max(1 - self._stand_in_excess / (losses[own].mean() or 1), _LEAST_OWN_LOSS)
+            kept[own] = max(1 - excess / (losses[own].mean() or 1), _LEAST_OWN_LOSS)
         misses = self.given[asked.rows].reshape(truth.shape) - prediction.values
         return losses * kept, prediction.values + misses * np.sqrt(kept)[:, None]
 
@@ -157,12 +163,10 @@ class Rehearsals:
     def _stand_in_excess(self) -> float:
         """How much more squared error the stand-ins have than the model, on the same rows inside the cuts."""
         gaps = [
-            np.square(
-                self.readout.from_scores(each.opinions(rows, self.readout).near).values - self.truth[rows]
-            ).mean(1)
+            np.square(self.readout.from_scores(each.opinions(rows).near).values - self.truth[rows]).mean(1)
             - self._errors.losses[rows]
             for each in self.each
-            if self.comparable and len(rows := each.inside[:_MOST_ROWS])
+            if self.comparable and self.truth.ndim == 2 and len(rows := each.inside[:_MOST_ROWS])
         ]
         return max(float(np.concatenate(gaps).mean()), 0.0) if gaps else 0.0
 

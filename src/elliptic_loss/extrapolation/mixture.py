@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace
 from scipy.optimize import Bounds, LinearConstraint, minimize
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import log_softmax
 
 from elliptic_loss.extrapolation.experts import Opinions
 from elliptic_loss.forecast.gate import INSIDE, Gate, Remoteness
@@ -19,8 +19,8 @@ KNOWN = -2
 _RAMPS = ((0.0, 0.55), (0.3, 0.9), (0.55, 1.2), (1.0, 1.6))
 # What rows within the data may lose, and how much their loss counts beside that of the rows beyond.
 _INSIDE_LOSS, _INSIDE_WEIGHT = 0.005, 3.0
-# How much more the cuts count that gain least. One period or region can mislead.
-_CAUTION = 5.0
+# How much more a cut counts that loses than one that gains. One period or region can mislead.
+_CAUTION = 3.0
 # The price of a weight of 1, in log loss. Cuts are few whatever their rows, and their rows may be few too.
 _RIDGE, _RIDGE_ROWS = 0.02, 5.0
 # What a gate has to gain over none, in log loss.
@@ -70,17 +70,17 @@ class Hearing:
 
 
 class Mixture(Record):
-    """scores = near + g·(Σ wⱼ·(aⱼ·expertⱼ − near) − doubt·near + path·its line) + trend·its line.
+    """scores = near + g·(Σ wⱼ·(aⱼ·expertⱼ − near) − doubt·near + path·its change) + trend·its line.
 
     This is stacking (Wolpert 1992) with weights that are not negative (Breiman 1996), behind a gate g.
 
     Attributes:
         gate: Gives g. None is a gate that never opens.
-        experts: The weights w, which with the doubt add up to at most 1.
+        experts: The weights w, which with the doubt and the path add up to at most 1.
         gains: The factors a that undo the shrinking of values by wide bridges.
         doubt: Moves the classes' probabilities towards equal ones.
-        path: How much of the straight line is followed beyond the range of a quantity.
-        trend: The same for time.
+        path: How far a straight line replaces the model beyond the range of a quantity.
+        trend: How much of the straight line is followed after the training period.
     """
 
     gate: Gate | None = None
@@ -95,6 +95,9 @@ class Mixture(Record):
             return opinions.near + self.trend * opinions.trend
         weights = *self.experts, self.doubt, self.path, self.trend
         return opinions.near + np.einsum("j,jnk->nk", weights, self._directions(opinions, rows))
+
+    def takes_path(self, rows: Remoteness) -> np.ndarray | bool:
+        return self.gate is not None and self.path > 0 and self.gate(rows) > 0
 
     def _directions(self, opinions: Opinions, rows: Remoteness) -> np.ndarray:
         """Return what each weight adds to the scores: (weights, N, outputs)."""
@@ -120,13 +123,16 @@ class Mixture(Record):
     def weighted(self, hearing: Hearing) -> tuple[Self, float]:
         """Return the best weights for this gate and their cost, which is infinite if inside rows lose.
 
-        The cost is a soft maximum, over the cuts, of the log of their loss over the model's own there.
+        The cost is the mean, over the cuts, of the log of their loss over the model's own there.
         """
         near, directions = hearing.opinions.near, self._directions(hearing.opinions, hearing.remoteness)
         directions = directions.reshape(len(directions), -1)
         cuts, part = np.unique(hearing.cut, return_inverse=True)
-        beyond, shares = cuts >= 0, np.arange(len(directions)) <= len(self.gains)
+        beyond, shares = cuts >= 0, np.arange(len(directions)) < len(directions) - 1
         ridge = _RIDGE + _RIDGE_ROWS / beyond[part].sum()
+
+        if_better = np.select([beyond, cuts == INSIDE], [1 / beyond.sum(), _INSIDE_WEIGHT], 0)
+        if_worse = np.where(beyond, _CAUTION / beyond.sum(), _INSIDE_WEIGHT)
 
         def totals(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             losses, gradient = hearing.losses(near + (weights @ directions).reshape(near.shape))
@@ -136,16 +142,14 @@ class Mixture(Record):
 
         def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
             total, by_score = totals(weights)
-            ratios, counts = np.log(total / alone), np.full(len(cuts), _INSIDE_WEIGHT)
-            counts[(cuts == KNOWN) & (ratios < 0)] = 0
-            counts[beyond] = softmax(_CAUTION * ratios[beyond])
-            value = logsumexp(_CAUTION * ratios[beyond], b=1 / beyond.sum()) / _CAUTION
-            value += counts[~beyond] @ ratios[~beyond] + ridge * weights @ weights
+            ratios = np.log(total / alone)
+            counts = np.where(ratios > 0, if_worse, if_better)
+            value = counts @ ratios + ridge * weights @ weights
             by_score *= (hearing.weights * (counts / total)[part])[:, None]
             return value, directions @ by_score.ravel() + 2 * ridge * weights
 
         has_classes = hearing.truth.ndim == 1
-        most = [*[1.0] * len(self.gains), float(has_classes), _STEEPEST, _STEEPEST]
+        most = [*[1.0] * len(self.gains), float(has_classes), 1.0, 1.0]
         whole = LinearConstraint(shares.astype(float), ub=1)
         found = minimize(
             cost, np.zeros(len(most)), jac=True, bounds=Bounds(0, most), constraints=whole, method="SLSQP"

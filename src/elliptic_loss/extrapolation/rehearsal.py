@@ -1,5 +1,6 @@
 """The model as it would have been without a period or a region, and what it says about rows there."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,6 @@ import numpy as np
 from elliptic_loss.data.cuts import Cut
 from elliptic_loss.extrapolation.experts import Experts, Opinions
 from elliptic_loss.forecast.vantage import Vantage
-from elliptic_loss.networks.members import Members, ensemble_outputs
-from elliptic_loss.training.readout import Readout
 
 
 @dataclass(frozen=True)
@@ -18,24 +17,21 @@ class Rehearsal:
     Attributes:
         cut: The rows that they know, and those that they are scored on.
         inside: Rows that they were denied at random, to compare with.
-        stand_in: For the model.
-        readout: The stand-in's.
+        stand_in: Gives scores for features, in place of the model.
         experts: With the slopes of the stand-in.
         vantage: The forecast, with the features of all rows.
     """
 
     cut: Cut
     inside: np.ndarray
-    stand_in: Members
-    readout: Readout
+    stand_in: Callable[[np.ndarray], np.ndarray]
     experts: Experts
     vantage: Vantage
 
-    def opinions(self, rows: np.ndarray, scale: Readout) -> Opinions:
-        """Return what the networks say of these rows, as scores of the model's own readout, the `scale`."""
-        features = as_seen(self.vantage.errors.features, self.cut.known, rows, len(self.experts.ranges.low))
-        outputs = ensemble_outputs(self.stand_in, self.experts.ranges.within_period(features))[0]
-        return self.experts.opinions(scale.scores(self.readout(outputs)), features)
+    def opinions(self, rows: np.ndarray) -> Opinions:
+        ranges = self.experts.ranges
+        features = as_seen(self.vantage.errors.features, self.cut.known, rows, len(ranges.low))
+        return self.experts.opinions(self.stand_in(ranges.within_period(features)), features, self.stand_in)
 
 
 def as_seen(features: np.ndarray, known: np.ndarray, rows: np.ndarray, quantities: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from elliptic_loss.features.quantiles import quantities_of
 from elliptic_loss.features.time_order import TimeOrder
 from elliptic_loss.privacy import microaggregated
 
-_PERIODS, _FEWEST_ROWS = 6, 10
+_PERIODS, _BLOCKS, _FEWEST_ROWS = 6, 12, 10
 _NO_TIME = "(no time)"
 
 
@@ -65,7 +65,7 @@ class Timeline:
 def blocks_of(cells: pd.Series) -> np.ndarray:
     """Number a few runs of rows in the order of time. Neighbours err alike, so a run counts as one draw."""
     places = np.argsort(np.asarray(quantities_of(cells)), kind="stable").argsort()
-    return places * min(_PERIODS, len(cells)) // len(cells)
+    return places * min(_BLOCKS, len(cells)) // len(cells)
 
 
 def periods_of(cells: pd.Series, order: TimeOrder) -> pd.Categorical:

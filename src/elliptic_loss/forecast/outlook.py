@@ -97,7 +97,10 @@ class Outlook:
         shape = min((self.loss / (self.deviation or self.loss)) ** 2, 1e12)
         luck = np.log(stats.gamma.ppf([0.025, 0.975], shape, scale=1 / shape).clip(1e-12))
         low, high = mean * np.exp(np.hypot(luck, margin) * [-1, 1])
-        high = min(high, 1.0) if self.classes else high
+        if self.classes:
+            # A few rows have a whole number of errors, which may well be none.
+            fewest, most = stats.binom.ppf([0.025, 0.975], self.rows, min(mean, 1.0)) / self.rows
+            low, high = min(low, fewest), min(max(high, most), 1.0)
         return ExpectedScore(
             self.rows, self.untested, self.classes, *(float(v**power) for v in (mean, low, high))
         )

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 
 from elliptic_loss.data.cuts import inside_rows
+from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.extrapolation.cuts import MANY_UNITS, cuts_by_place
-from elliptic_loss.extrapolation.experts import Experts, slopes_of
+from elliptic_loss.extrapolation.experts import Experts, scorer, slopes_of
 from elliptic_loss.extrapolation.lessons import Rehearsals
 from elliptic_loss.extrapolation.members import CutTraining, recency
 from elliptic_loss.extrapolation.rehearsal import Rehearsal
@@ -17,9 +18,8 @@ from elliptic_loss.forecast.vantage import Vantage
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.model.training_data import TrainingData
-from elliptic_loss.networks.members import Members, ensemble_outputs
+from elliptic_loss.networks.members import ensemble_outputs
 from elliptic_loss.training.job import Job
-from elliptic_loss.training.readout import Readout
 
 # Each expert of the finished model is the mean of so many members.
 _COPIES = 2
@@ -50,14 +50,20 @@ def rehearse(
         else Ranges.fit(features, featurizer.quantities)
     )
 
-    def slopes(network: Members, readout: Readout, known: np.ndarray) -> np.ndarray:
+    def slopes(scores_of: Callable[[np.ndarray], np.ndarray], known: np.ndarray) -> np.ndarray:
         rows = known[:: len(known) // int(np.clip(_PLANE_NUMBERS / features.shape[1], *_PLANE_ROWS)) + 1]
-        scores = model.readout.scores(readout(ensemble_outputs(network, features[rows])[0]))
         # A slope needs a longer memory than a level does.
         weights = None if moments is None else np.sqrt(recency(moments, known)[rows])
+        # Values show their slopes themselves, where a network flattens at its edges. Classes have no logits.
+        scores = (
+            scores_of(features[rows])
+            if job.problem.classes
+            else model.readout.scores(Prediction(supervision.truth[rows]))
+        )
         return slopes_of(scores, features[rows], ranges, weights)
 
-    own_slopes = slopes(model.network, model.readout, everything)
+    own_scores = scorer(model.network, model.readout, model.readout)
+    own_slopes = slopes(own_scores, everything)
     cuts = (
         timeline.cuts if timeline else cuts_by_place(features, own_slopes, data.inseparable, job.fold.numpy())
     )
@@ -85,12 +91,14 @@ def rehearse(
     rehearsals = []
     for part, (cut, stand_in, rows) in enumerate(zip(cuts, stand_ins, denied, strict=True)):
         vantage = Vantage.of(errors, model.forecast, ranges, np.setdiff1d(cut.known, rows))
-        own = experts(range(part, part + 1), vantage.ranges, slopes(stand_in, readout, cut.known))
-        rehearsals.append(Rehearsal(cut, rows, stand_in, readout, own, vantage))
+        scores_of = scorer(stand_in, readout, model.readout)
+        own = experts(range(part, part + 1), vantage.ranges, slopes(scores_of, cut.known))
+        rehearsals.append(Rehearsal(cut, rows, scores_of, own, vantage))
     return Rehearsals(
         rehearsals,
         experts(range(len(cuts), len(known)), ranges, own_slopes),
         tuple(settings),
+        own_scores,
         model.readout,
         model.forecast,
         supervision.truth,

@@ -7,6 +7,7 @@ import pandas as pd
 
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
+from elliptic_loss.extrapolation.experts import scorer
 from elliptic_loss.extrapolation.extrapolation import Extrapolation, mixed
 from elliptic_loss.extrapolation.mixture import Mixture
 from elliptic_loss.features.base import Workspace
@@ -106,7 +107,8 @@ class FittedModel:
         features = self.forecast_scaling(features) if self.forecast_scaling else features
         if far is not None:
             rows = Remoteness(self.forecast.distance(features, novelty), far.experts.ranges.horizon(features))
-            opinions = far.experts.opinions(self.readout.scores(prediction), features)
+            own, wanted = scorer(self.network, self.readout, self.readout), far.mixture.takes_path(rows)
+            opinions = far.experts.opinions(self.readout.scores(prediction), features, own, wanted)
             prediction, disagreement = mixed(opinions, rows, far.mixture, self.readout)
         prediction = replace(prediction.at_threshold(threshold), variance=variance)
         if not forecast:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from elliptic_loss.extrapolation.extrapolation import Extrapolation
-from elliptic_loss.report.wording import number, percent, settings_text
+from elliptic_loss.report.wording import number, settings_text
 from elliptic_loss.training.trial import Trial
 
 _NOTABLE = 0.05
@@ -21,25 +21,23 @@ def far_sentences(extrapolation: Extrapolation | None, in_time: bool) -> list[st
     changes = []
     if heard := _heard(extrapolation):
         shares = " and ".join(
-            f"{percent(each.weight)} from one with {settings_text(each.settings)}" for each in heard
+            f"{each.weight:.0%} from one with {settings_text(each.settings)}" for each in heard
         )
         changes.append(f"hear from small networks, {shares}")
     if mixture.doubt >= _NOTABLE:
         changes.append("get less certain probabilities")
     if mixture.path >= _NOTABLE:
-        changes.append(f"follow numbers past their range at {percent(mixture.path)} of their slope")
+        changes.append(f"take {mixture.path:.0%} from a straight line where a number leaves its range")
     sentences = [f"Held-out {cuts} gave no reason to answer far rows in another way."]
     if (gate := mixture.gate) and changes:
-        later = f", and at least {gate.later:.0%} of that after the training period" if gate.later else ""
+        later = f" Rows after the training period get {'all' if gate.later == 1 else 'at least half'} of it."
         sentences = [
             f"As held-out {cuts} suggest, far rows {'; they '.join(changes)}.",
             f"That sets in at a distance of {number(gate.onset, 2)} and is complete "
-            f"at {number(gate.full, 2)}{later}.",
+            f"at {number(gate.full, 2)}.{later if gate.later else ''}",
         ]
     if extrapolation.experts.ranges.time is not None:
-        goes_on = (
-            f"goes on at {percent(mixture.trend)} of its slope" if mixture.trend >= _NOTABLE else "stops"
-        )
+        goes_on = f"goes on at {mixture.trend:.0%} of its slope" if mixture.trend >= _NOTABLE else "stops"
         sentences.append(f"After the training period, the trend in time {goes_on}.")
     return sentences
 
