@@ -18,7 +18,7 @@ lint: .venv/.installed-dev
 docs: .venv/.installed-dev
 	$(BIN)/mkdocs build --strict
 
-wheel: .venv/.installed-dev
+wheel: .venv/.installed-build
 	rm -rf dist
 	$(BIN)/python -m build
 	PYTHON=$(PYTHON) bash .ci/try-install dist/*.whl
@@ -30,6 +30,11 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[dev]"
+# Apart from the rest, so that `make -j2` tries the wheel while they are being installed.
+.venv/.installed-build: | $(BIN)/python
+	$(BIN)/pip install --quiet build
+	touch $@
+
+.venv/.installed-dev: pyproject.toml | .venv/.installed-build
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	touch $@ .venv/.installed

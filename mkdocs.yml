@@ -6,7 +6,7 @@ nav:
   - index.md
   - Ways in: [pytorch.md, estimators.md, command.md, images.md]
   - Deciding: [choosing.md, methods.md, benchmarks.md]
-  - Knowing the error: [landscape.md, audit.md, reports.md]
+  - Knowing the error: [landscape.md, shift.md, audit.md, reports.md]
   - Reference: [files.md, columns.md, image-files.md, limits.md, formats.md, api.md]
 markdown_extensions: [tables, pymdownx.superfences]
 validation:

@@ -16,7 +16,9 @@ FAR = Remoteness(np.where(CUT == INSIDE, 0.9, 9.0), np.zeros(N))
 
 
 def hearing(near, expert, truth=TRUTH, rows=FAR, trend=0 * LINE, cut=CUT):
-    return Hearing(Opinions(near, expert[:, None], trend, 0 * near), rows, truth, cut, np.ones(N))
+    return Hearing(
+        Opinions(near, expert[:, None], np.ones((N, 1)), trend, 0 * near), rows, truth, cut, np.ones(N)
+    )
 
 
 def test_independent_errors_are_weighted_by_their_precision():

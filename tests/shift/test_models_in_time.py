@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -40,11 +41,13 @@ def test_a_trend_goes_on_and_its_error_is_foreseen(trending):
     assert np.mean((lower < truth) & (truth < upper)) > 0.8
 
 
-def test_rows_within_the_period_are_answered_as_without_a_time(trending):
-    timeless = EllipticRegressor(time=None, **FAST).fit(DATED[:KNOWN], TREND[:KNOWN])
+def test_rows_within_the_period_lose_nothing_to_the_second_stage(trending):
+    first_stage = EllipticRegressor().adopt(replace(trending.fitted_model_, extrapolation=None))
     rows, truth = DATED[:KNOWN].assign(a=B[:KNOWN]), (TREND - A + B - NOISE + NOISE[::-1])[:KNOWN]
-    assert rmse(trending, rows, truth) < 1.01 * rmse(timeless, rows, truth)
-    assert trending.expected_loss(rows).mean() == pytest.approx(timeless.expected_loss(rows).mean(), rel=0.1)
+    assert rmse(trending, rows, truth) < 1.01 * rmse(first_stage, rows, truth)
+    assert trending.expected_loss(rows).mean() == pytest.approx(
+        first_stage.expected_loss(rows).mean(), rel=0.1
+    )
 
 
 def test_a_far_rows_answer_depends_neither_on_its_batch_nor_on_being_saved(trending, tmp_path):

@@ -12,6 +12,8 @@ from elliptic_loss.features.scaling import unclipped
 from elliptic_loss.networks.members import Members, ensemble_outputs, member_outputs_in_batches
 from elliptic_loss.training.readout import Readout
 
+# With a time, all experts but the first draw a row half as often as one that is later by this share.
+HALF_LIFE = 0.1
 # For each row, so that the slopes of columns that say the same are shared out and not set against each other.
 _RIDGE = 0.003
 # Of a wide table, only so many quantities are continued.
@@ -26,12 +28,14 @@ class Opinions(NamedTuple):
     Attributes:
         near: The model's own.
         experts: (N, experts, outputs), those of the small networks.
+        standing: (N, experts), from 0 to 1. An expert that favours recent rows has none for early ones.
         trend: What a straight line adds for the time beyond the training period.
         path: What changes if, beyond the other quantities' ranges, a line replaces the model's curve.
     """
 
     near: np.ndarray
     experts: np.ndarray
+    standing: np.ndarray
     trend: np.ndarray
     path: np.ndarray
 
@@ -74,12 +78,14 @@ class Experts:
             np.stack([steps.clip(max=0), steps.clip(0)]),
         )
         trend, path = (np.einsum("snq,sqk->nk", sides * kept, self.slopes) for kept in (is_time, ~is_time))
-        straight = ((sides != 0) & self.slopes.any(2)[:, None]).any(0) & ~is_time
+        straight = np.einsum("snq,sq->nq", sides != 0, abs(self.slopes).sum(2) > 0) & ~is_time
         if (rows := straight.any(1) & wanted).any():
             own, count = self.ranges.within_period(features[rows]), steps.shape[1]
             stopped = np.c_[np.where(straight[rows], at_edge[rows, :count], own[:, :count]), own[:, count:]]
             path[rows] += model(stopped) - model(own)
-        return Opinions(near, experts, trend, path)
+        standing = np.ones(experts.shape[:2])
+        standing[:, 1:] = 0.5 ** (self.ranges.age(features)[:, None] / HALF_LIFE)
+        return Opinions(near, experts, standing, trend, path)
 
 
 def scorer(network: Members, readout: Readout, scale: Readout) -> Callable[[np.ndarray], np.ndarray]:

@@ -129,6 +129,8 @@ class Rehearsals:
         rows = np.arange(len(self.truth)) if errors.weights is None else np.flatnonzero(errors.weights)
         rows = rows[:: len(rows) // _MEASURED_ROWS + 1]
         distance = self.forecast.distance(errors.features[rows], errors.novelty[rows])
+        # A row is nearer to its own cluster than a new row like it will be.
+        distance *= max(self.forecast.scales.reach / (np.quantile(distance, 0.99) or np.inf), 1)
         order, step = np.argsort(-distance, kind="stable"), len(rows) // most + 1
         rows, distance = (each[np.r_[order[:most], order[most::step]]] for each in (rows, distance))
         opinions = self.experts.opinions(self._out_of_fold(rows), errors.features[rows], self.model)

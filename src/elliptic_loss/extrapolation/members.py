@@ -9,6 +9,7 @@ import torch
 from msgspec import structs
 from torch import Tensor
 
+from elliptic_loss.extrapolation.experts import HALF_LIFE
 from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Method, Network, Problem, State
 from elliptic_loss.networks.members import Members
 from elliptic_loss.networks.mlp import MLPConfig
@@ -16,8 +17,6 @@ from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge
 from elliptic_loss.training.search import search
 
-# A row is drawn half as often as one that is later by this share of a member's rows.
-_HALF_LIFE = 0.1
 # The shares of the model's steps that its stand-ins get, and that the experts get.
 _STAND_IN_STEPS, _EXPERT_STEPS = 0.5, 0.2
 _MOST_STEPS, _CHECKS = 1_500, 4
@@ -31,7 +30,7 @@ def recency(moments: np.ndarray, known: np.ndarray) -> np.ndarray:
     """
     times = np.nan_to_num(moments, nan=-np.inf)
     later = 1 - np.searchsorted(np.sort(times[known]), times, side="right") / len(known)
-    return 0.5 ** (later / _HALF_LIFE)
+    return 0.5 ** (later / HALF_LIFE)
 
 
 @dataclass(frozen=True)

@@ -15,15 +15,15 @@ from elliptic_loss.stored import Record
 
 # Marks a row that the finished experts were trained on. It can show harm, but no gain.
 KNOWN = -2
-# Where a gate starts to open, and where it is wide open, as `Gate.between` takes them.
-_RAMPS = ((0.0, 0.55), (0.3, 0.9), (0.55, 1.2), (1.0, 1.6))
+# Where a gate starts to open, and where it is wide open, as `Gate.between` takes them. The farthest first.
+_RAMPS = ((1.0, 1.6), (0.55, 1.2), (0.3, 0.9), (0.0, 0.55))
 # What rows within the data may lose, and how much their loss counts beside that of the rows beyond.
 _INSIDE_LOSS, _INSIDE_WEIGHT = 0.005, 3.0
 # How much more a cut counts that loses than one that gains. One period or region can mislead.
 _CAUTION = 3.0
 # The price of a weight of 1, in log loss. Cuts are few whatever their rows, and their rows may be few too.
 _RIDGE, _RIDGE_ROWS = 0.02, 5.0
-# What a gate has to gain over none, in log loss.
+# What a gate has to gain, in log loss, over none and over one that opens farther out.
 _LEAST_GAIN = 0.01
 _STEEPEST = 1.5
 # A model that is all but exact should not be judged on its rounding.
@@ -103,6 +103,7 @@ class Mixture(Record):
         """Return what each weight adds to the scores: (weights, N, outputs)."""
         share = np.zeros((len(rows.distance), 1)) if self.gate is None else self.gate(rows)[:, None]
         experts = np.reshape(self.gains, (-1, 1, 1)) * opinions.experts.swapaxes(0, 1) - opinions.near
+        experts *= opinions.standing.T[..., None]
         return np.stack([*share * experts, -share * opinions.near, share * opinions.path, opinions.trend])
 
     @classmethod
@@ -112,11 +113,11 @@ class Mixture(Record):
             return cls()
         gains = _gains(hearing.take(hearing.cut == INSIDE))
         ungated, lowest = cls(gains=gains).weighted(hearing)
-        best, lowest = cls(trend=ungated.trend), lowest - _LEAST_GAIN
-        laters = (0.5, 1.0) if hearing.remoteness.horizon.any() else (0.0,)
+        best = cls(trend=ungated.trend)
+        laters = (1.0, 0.5) if hearing.remoteness.horizon.any() else (0.0,)
         for ramp, later in product(_RAMPS if gains else (), laters):
             mixture, cost = cls(Gate.between(*ramp, reach, later), gains=gains).weighted(hearing)
-            if cost < lowest:
+            if cost < lowest - _LEAST_GAIN:
                 best, lowest = mixture, cost
         return best
 
@@ -165,5 +166,8 @@ def _gains(inside: Hearing) -> tuple[float, ...]:
     experts = inside.opinions.experts
     if inside.truth.ndim == 1:
         return (1.0,) * experts.shape[1]
-    products = (np.einsum("njk,njk->j", experts, other) for other in (inside.truth[:, None], experts))
+    products = (
+        np.einsum("nj,njk,njk->j", inside.opinions.standing, experts, other)
+        for other in (inside.truth[:, None], experts)
+    )
     return tuple(np.divide(*(each + 1e-9 for each in products)).clip(1, _STEEPEST).round(3).tolist())

@@ -64,6 +64,12 @@ class Ranges(Record):
         z = unclipped(features[:, time])
         return abs(z - z.clip(self.low[time], self.high[time])) / self.widths[time]
 
+    def age(self, features: np.ndarray) -> np.ndarray:
+        """Return the time before the end of the training period, in its lengths, or 0 if it is unknown."""
+        if (time := self.time) is None or not self.widths[time]:
+            return np.zeros(len(features))
+        return (self.high[time] - unclipped(features[:, time])).clip(0) / self.widths[time]
+
     def within_period(self, features: np.ndarray) -> np.ndarray:
         """Return the features with time stopped at the ends of the period, since no network saw another."""
         if (time := self.time) is None:

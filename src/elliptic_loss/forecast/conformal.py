@@ -20,7 +20,7 @@ _STEPS = 200
 # Scores are rounded up, so that the model holds no row's own error.
 _ROUNDING = Context(prec=3, rounding=ROUND_CEILING)
 _TINY = 1e-300
-_FEWEST_FAR_ROWS = 20
+_FEWEST_FAR_ROWS, _LARGE_CUT = 20, 100
 
 
 class Tail(Record):
@@ -133,6 +133,10 @@ def far_tails(
         # The next level may as well move the other way, so each cut also counts with its bias reversed.
         scores = [np.r_[each, each - 2 * pd.Series(each).groupby(cut).transform("median")] for each in scores]
         weights, cut = np.tile(weights, 2), np.tile(cut, 2)
+    elif large := [rows for rows in pd.Series(cut).groupby(cut).indices.values() if len(rows) >= _LARGE_CUT]:
+        # Classes have no bias to reverse, so the cut that was most surprised stands for all.
+        rows = max(large, key=lambda rows: scores[0][rows].mean())
+        scores, weights, cut = [scores[0][rows]], weights[rows], cut[rows]
     return tuple(Tail.fit(each, weights, cut) for each in scores)
 
 
