@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import product
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -44,7 +43,7 @@ class ColumnSettings:
 
     groups: Names = None
     split_by: Names = None
-    time: str | int | None = "auto"
+    time: str | None = "auto"
     categorical: Names = None
     numeric: Names = None
     drop: Names = None
@@ -100,9 +99,7 @@ class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings
     @property
     def time_rule(self) -> str:
         """What the setting `time` asks for: "auto", "rows", "none" or "column"."""
-        if self.time is not None and (
-            isinstance(self.time, bool) or not isinstance(self.time, str | Integral)
-        ):
+        if not isinstance(self.time, str | None):
             raise InputError(
                 f"{setting('time')} takes the name of one column, or else rows, none or auto. To give times "
                 "that the table lacks, add them to it as a column."

@@ -43,6 +43,10 @@ def by(key, x=X, y=Y):
         ({"week_no": ROWS // 7}, "week_no"),
         ({"date": BIRTHS}, "date"),
         ({"born": BIRTHS, "opened": DAYS[SHUFFLED], "seen": DAYS}, "seen"),
+        ({"sold": DAYS.where(ROWS % 5 > 0)}, "sold"),
+        ({"signup": DAYS[SHUFFLED], "day_index": ROWS // 2}, "day_index"),
+        ({"created_at": 1.6e9 + 3600 * ROWS}, "created_at"),
+        ({"clock": pd.date_range("2020", periods=N, freq="2min")[SHUFFLED].strftime("%H:%M:%S")}, None),
         ({"date_of_birth": BIRTHS.sort_values()}, None),
         ({"d1": BIRTHS}, None),
         ({"expires": DAYS[SHUFFLED]}, None),
@@ -60,13 +64,14 @@ def test_a_column_is_the_time_if_it_dates_the_rows(columns, time):
     ("x", "y"),
     [
         (X.cumsum(), Y),
+        (X.cumsum().assign(odometer=abs(Y).cumsum()), Y),
         (X, Y + ROWS / 100),
         (X, Y * np.where(ROWS < N / 2, 1, -1)),
         (X, Y + ROWS / 200 > 2),
         (X.assign(c=X["c"] + ROWS / 200, rare=ROWS > 580), Y),
         (X.assign(c=X["c"] + ROWS / 200, month=np.array(["may", "jun", "jul", "aug"])[ROWS // 150]), Y),
     ],
-    ids=["walks", "level", "relation", "class rate", "late flag", "months in turn"],
+    ids=["walks", "walks beside a counter", "level", "relation", "class rate", "late flag", "months in turn"],
 )
 def test_drift_along_the_rows_is_time(x, y):
     assert found(x, y) == "rows"

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from elliptic_loss.extrapolation.experts import Opinions, slopes_of
+from elliptic_loss.extrapolation.experts import Opinions
+from elliptic_loss.extrapolation.lines import Lines
 from elliptic_loss.extrapolation.mixture import KNOWN, Hearing, Mixture
 from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.features.scaling import clipped
@@ -80,13 +81,14 @@ def test_a_line_is_continued_but_not_a_curve_that_has_turned_or_levelled_off():
     z = np.random.default_rng(0).uniform(-2, 2, (N, 3))
     scores = 3 * z[:, :1] + z[:, 1:2].clip(max=0.5) - 2 * abs(z[:, 2:] - 0.8)
     features = clipped(z).astype(np.float32)
-    below, above = slopes_of(scores, features, Ranges.fit(features, 3), None)[..., 0]
+    below, above = Lines.fit(scores, features, Ranges.fit(features, 3), np.ones(N)).slopes[..., 0]
     assert above == pytest.approx([3, 0, 0], abs=0.1)
     assert (below > [2.9, 0.5, 1]).all()
 
 
 def test_a_path_is_straight_through_the_clipping_and_ends_after_twice_the_range():
-    ranges = Ranges.fit(clipped(np.linspace(-2, 2, 100_001))[:, None].astype(np.float32), 1, time=0)
+    ranges = Ranges.fit(clipped(np.linspace(-2, 2, 100_001))[:, None].astype(np.float32), 1)
+    ranges.time = 0
     new = clipped(np.array([[0.0], [-4], [8], [500]])).astype(np.float32)
     assert ranges.path(new)[:, 0] == pytest.approx([0, -2, 6, 8], abs=0.1)
     assert ranges.horizon(new)[:3] == pytest.approx([0, 0.5, 1.5], abs=0.03)

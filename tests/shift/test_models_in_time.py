@@ -195,3 +195,37 @@ def test_an_audit_of_rows_sorted_by_their_error_finds_no_time():
     table = pd.DataFrame({"a": A, "y": A + NOISE * np.exp(A), "guess": A})
     for key in (table["guess"], abs(table["y"] - table["guess"])):
         assert not audit(table.iloc[key.argsort()], target="y", predictions="guess").report.periods
+
+
+@pytest.mark.parametrize(("count", "date"), [(1, "2099-01-01"), (4, "2099-01-01"), (30, "1900-01-01")])
+def test_stray_dates_do_not_stop_the_trend(count, date):
+    x = DATED[:KNOWN].copy()
+    x.loc[(stray := np.arange(count) * 13), "day"] = pd.Timestamp(date)
+    model = EllipticRegressor(method="erm", **FAST).fit(x, TREND[:KNOWN])
+    assert rmse(model, DATED[KNOWN:], TREND[KNOWN:]) < 3
+    assert count < 3 or 0 < model.predict(x.iloc[stray]).mean() < 40
+
+
+def test_rows_of_no_weight_do_not_lengthen_the_period():
+    model = EllipticRegressor(method="erm", **FAST).fit(DATED, TREND * (ROWS < KNOWN), 1.0 * (ROWS < KNOWN))
+    assert rmse(model, DATED[KNOWN:], TREND[KNOWN:]) < 3
+
+
+def test_a_group_keeps_its_own_trend():
+    flat = ROWS % 8 == 0
+    x, y = DATED.assign(shop=np.where(flat, "old", "new")), np.where(flat, 20 + A + NOISE, TREND)
+    model, later = EllipticRegressor(method="erm", **FAST).fit(x[:KNOWN], y[:KNOWN]), ROWS >= KNOWN
+    assert max(rmse(model, x[rows], y[rows]) for rows in (later & flat, later & ~flat)) < 3
+
+
+def test_rows_with_no_date_are_taken_as_the_next_and_as_untested(trending):
+    found = trending.fitted_model_.predict(DATED[:5].assign(day=pd.NaT, a=0.0))
+    assert found.untested.all()
+    assert found.values == pytest.approx(40, abs=2)
+
+
+def test_no_rows_get_no_answers():
+    x = DATED.assign(a=B.cumsum())
+    model = EllipticRegressor(**FAST).fit(x, A.cumsum())
+    assert model.fitted_model_.extrapolation.mixture.gate
+    assert model.predict_interval(x[:0]).shape == (0, 2)

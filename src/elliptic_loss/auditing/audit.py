@@ -112,7 +112,7 @@ def audit(
             periods_of(timeline.cells, timeline.order),
         )
         halves = [np.flatnonzero(blocks % 2 == half) for half in (0, 1)]
-        notes += [] if timeline.order.declared else [timeline.order.note()]
+        notes += timeline.notes()
     # Without probabilities, errors are forecast like any other loss, which knows no ceiling.
     ceiling = 1 if outcome.classes else None
 
@@ -139,7 +139,7 @@ def audit(
             featurizer.transform(typed_new),
             novelty(featurizer, typed_new),
             len(outcome.classes or ()),
-            None if timeline is None else (timeline, timeline.order.ranges(featurizer, features)),
+            None if timeline is None else (timeline, timeline.ranges(featurizer, features)),
             random_state,
         )
         new_rows = _numbered(table, new)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from elliptic_loss.data.cuts import inside_rows
 from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.data.sampling import at_most
 from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.features.timeline import Timeline
 from elliptic_loss.forecast.crossfit import HeldOutErrors, with_forecast
@@ -65,7 +66,7 @@ def _growth(
         known = np.setdiff1d(cut.known, denied)
         vantage = Vantage(errors, errors.fit(seed, known).forecast, ranges.narrowed(errors.features[known]))
         for rows, mark in (cut.beyond, number), (denied, INSIDE):
-            rows = rows[:: len(rows) // _MOST_ROWS + 1]
+            rows = at_most(rows, _MOST_ROWS)
             distance, horizon = vantage.remoteness(rows)
             expected = vantage.expected(rows, errors.prediction.take(rows))
             parts.append(

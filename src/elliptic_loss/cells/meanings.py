@@ -21,11 +21,11 @@ _UNITS = (
     "day|week|wk|month|quarter|qtr|year|yr|season|period|wave|round|cycle|epoch|hour|minute|second|"
     "tag|woche|monat|jahr|jour|semaine|mois|année|d[ií]a|semana|mes|año"
 )
-_NOW = "(date ?)?time( ?stamp| ?step)?|date|ts|ds|t|step|datum|zeit|fecha"
+_NOW = "(date ?)?time( ?stamp| ?step)?|date|ts|ds|t|step|datum|zeit|fecha|elapsed( \\w+)?|\\w+ at"
 _QUALIFIER = "fiscal|calendar|financial|survey|reporting|report|unix|iso|sale|sales|order|obs|observation"
 _PERIOD = re.compile(rf"(({_QUALIFIER}) )?({_UNITS}|{_NOW})( (no|nr|num|number|index|idx|id|sold|s|ms|utc))?")
 _DATE = re.compile(r"\b(date|dt|dob|datum|fecha|day|month|period|timestamp)\b|date$|yyyymm|yearmonth")
-_BIRTH = re.compile(r"birth|\b(dob|born|bday)\b|geburt|naissance|nacimiento|nascita|nascimento")
+_BIRTH = re.compile(r"birth|\b(dob|born|bday|bdate)\b|geburt|naissance|nacimiento|nascita|nascimento")
 _DEADLINE = re.compile(r"expir|maturit|deadline|renew|\b(due|until)\b")
 
 

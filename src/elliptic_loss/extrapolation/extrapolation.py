@@ -10,6 +10,7 @@ from torch import Tensor
 from elliptic_loss.archive import filed, under
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.extrapolation.experts import Experts, Opinions
+from elliptic_loss.extrapolation.lines import Lines
 from elliptic_loss.extrapolation.mixture import Mixture
 from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.forecast.gate import Remoteness
@@ -46,14 +47,19 @@ class Extrapolation:
 
     def tensors(self) -> dict[str, Tensor]:
         network = {} if self.experts.network is None else filed("network", self.experts.network.state_dict())
-        return network | {"slopes": torch.tensor(np.ascontiguousarray(self.experts.slopes))}
+        lines = {
+            name: torch.tensor(np.ascontiguousarray(part))
+            for name, part in self.experts.lines._asdict().items()
+        }
+        return network | filed("lines", lines)
 
     @classmethod
     def restore(cls, described: ExtrapolationDescription, tensors: dict[str, Tensor]) -> Self:
         network = (
             None if described.network is None else described.network.restore(under("network", tensors)).eval()
         )
-        experts = Experts(network, described.copies, described.ranges, tensors["slopes"].numpy())
+        lines = Lines(**{name: part.numpy() for name, part in under("lines", tensors).items()})
+        experts = Experts(network, described.copies, described.ranges, lines)
         return cls(experts, described.settings, described.mixture, described.growth)
 
 
@@ -61,7 +67,7 @@ def mixed(
     opinions: Opinions, rows: Remoteness, mixture: Mixture, readout: Readout
 ) -> tuple[Prediction, np.ndarray]:
     """Return the mixture's prediction, and the variance among those of the model and the experts."""
-    each = [
-        readout.from_scores(scores).outputs for scores in (opinions.near, *opinions.experts.swapaxes(0, 1))
-    ]
+    near = opinions.near[:, None]
+    voices = np.concatenate([near, near + opinions.standing[..., None] * (opinions.experts - near)], 1)
+    each = [readout.from_scores(scores).outputs for scores in voices.swapaxes(0, 1)]
     return readout.from_scores(mixture(opinions, rows)), np.var(each, 0).mean(1)

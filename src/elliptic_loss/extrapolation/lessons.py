@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.data.sampling import at_most
 from elliptic_loss.extrapolation.experts import Experts, Opinions
 from elliptic_loss.extrapolation.extrapolation import Extrapolation, mixed
 from elliptic_loss.extrapolation.mixture import KNOWN, Hearing, Mixture
@@ -47,6 +48,7 @@ class Rehearsals:
         forecast: The model's.
         truth: Class indices (N,), or winsorised values (N, outputs).
         given: The same as they were given, which is what intervals have to hold.
+        usable: The rows that have some weight, and no stray time.
         comparable: Whether the model's out-of-fold predictions were made as the inside rows' are.
         in_time: Whether the cuts are periods.
         threshold: The user's, between two classes.
@@ -60,6 +62,7 @@ class Rehearsals:
     forecast: LossForecast
     truth: np.ndarray
     given: np.ndarray
+    usable: np.ndarray
     comparable: bool
     in_time: bool
     threshold: float | None
@@ -126,8 +129,7 @@ class Rehearsals:
         A rare kind of row is far from every cluster, though the model knows it. The inside rows may lack it.
         """
         errors, most = self._errors, self._most_rows // 4
-        rows = np.arange(len(self.truth)) if errors.weights is None else np.flatnonzero(errors.weights)
-        rows = rows[:: len(rows) // _MEASURED_ROWS + 1]
+        rows = at_most(self.usable, _MEASURED_ROWS)
         distance = self.forecast.distance(errors.features[rows], errors.novelty[rows])
         # A row is nearer to its own cluster than a new row like it will be.
         distance *= max(self.forecast.scales.reach / (np.quantile(distance, 0.99) or np.inf), 1)
@@ -153,7 +155,7 @@ class Rehearsals:
     def _sample(self) -> Asked:
         most = self._most_rows
         parts = [
-            self._ask(source, rows[:: len(rows) // most + 1], cut)
+            self._ask(source, at_most(rows, most), cut)
             for source, rehearsal in enumerate(self.each)
             for rows, cut in ((rehearsal.cut.beyond, source), (rehearsal.inside, INSIDE))
             if len(rows)
@@ -168,7 +170,7 @@ class Rehearsals:
             np.square(self.readout.from_scores(each.opinions(rows).near).values - self.truth[rows]).mean(1)
             - self._errors.losses[rows]
             for each in self.each
-            if self.comparable and self.truth.ndim == 2 and len(rows := each.inside[:_MOST_ROWS])
+            if self.comparable and self.truth.ndim == 2 and len(rows := at_most(each.inside, _MOST_ROWS))
         ]
         return max(float(np.concatenate(gaps).mean()), 0.0) if gaps else 0.0
 

@@ -18,7 +18,7 @@ class Rehearsal:
         cut: The rows that they know, and those that they are scored on.
         inside: Rows that they were denied at random, to compare with.
         stand_in: Gives scores for features, in place of the model.
-        experts: With the slopes of the stand-in.
+        experts: With the lines of the known rows.
         vantage: The forecast, with the features of all rows.
     """
 

@@ -17,6 +17,7 @@ from elliptic_loss.features.scaling import Scaling
 from elliptic_loss.features.unused import is_constant
 
 _CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
+_LONGEST_GAP = 3.0  # In lengths of the bulk of the times.
 # Which of the training cells had a time zone: "times" is all but those that are bare dates.
 Zones = Literal["all", "times", "none"]
 
@@ -24,6 +25,19 @@ Zones = Literal["all", "times", "none"]
 def days_of(moments: pd.Series, period: float = 0.0, phase: float = 0.0) -> np.ndarray:
     days = (moments.to_numpy("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "D")
     return np.sin(2 * np.pi * (days % period / period + phase)) if period else days
+
+
+def stray_times(moments: np.ndarray) -> np.ndarray:
+    """Give −1 or 1 to times that a long gap parts from the bulk, as typing errors and placeholders are."""
+    if len(timed := moments[~np.isnan(moments)]) == 0:
+        return np.zeros(len(moments), int)
+    distinct = np.unique(timed)
+    # Of the distinct times, since one placeholder may be in many rows.
+    low, high = np.quantile(distinct, [0.1, 0.9], method="nearest")
+    gaps = np.flatnonzero(np.diff(distinct) > _LONGEST_GAP * (high - low))
+    first = distinct[gaps + 1][distinct[gaps + 1] <= low].max(initial=-np.inf)
+    last = distinct[gaps][distinct[gaps] >= high].min(initial=np.inf)
+    return (moments > last).astype(int) - (moments < first)
 
 
 class DateFeature(Encoder, tag="date"):
@@ -93,7 +107,8 @@ class DateColumn(Column, tag="date"):
         encoders: list[Encoder] = []
         for name, moments in ((name, c.dropna()) for name, c in typed.items() if c.notna().any()):
             # A cycle seen only once cannot be told from a trend.
-            periods = [period for period in _CYCLES_IN_DAYS if np.ptp(days_of(moments)) >= 2 * period]
+            span = np.ptp((days := days_of(moments))[stray_times(days) == 0])
+            periods = [period for period in _CYCLES_IN_DAYS if span >= 2 * period]
             for period, phase in [
                 (0.0, 0.0),
                 *((period, phase) for period in periods for phase in (0.0, 0.25)),

@@ -20,18 +20,23 @@ _SORTED_CLASSES = 0.4
 _DOMINANT = 0.8
 # A number that holds still in more pieces than this is more likely a monthly figure than a key.
 _MOST_NUMERIC_GROUPS = 8
-_LONG_PIECE = 50
+_LONG_PIECE, _WALK_ROWS = 50, 2_000
 
 
 def drifts(columns: pd.DataFrame, features: np.ndarray, y: np.ndarray, classes: bool) -> bool:
     """Whether the `features`, the target or their relation change along the rows, for no reason in sight.
 
-    Being sorted or grouped by the target, or by one of the `columns`, is such a reason.
+    Being sorted or grouped by the target, or by one of the `columns`, is such a reason, unless one of them
+    wanders.
 
     >>> x = np.random.default_rng(0).normal(size=(500, 2))
     >>> [drifts(pd.DataFrame(z), z, z.sum(1), False) for z in (x, x[x[:, 0].argsort()], x.cumsum(0))]
     [False, False, True]
     """
+    if any(map(_wanders, columns.select_dtypes("float").to_numpy().T)) or (
+        not classes and _wanders(y.reshape(len(y), -1)[:, 0])
+    ):
+        return True
     targets = _one_hot(y) if classes else y.reshape(len(y), -1)
     if _classes_are_sorted(y) if classes else any(map(_is_sorted, targets.T)):
         return False
@@ -52,6 +57,18 @@ def is_ascending(values: np.ndarray) -> bool:
 
 def _is_sorted(values: np.ndarray) -> bool:
     return is_ascending(values) or is_ascending(-values)
+
+
+def _wanders(values: np.ndarray) -> bool:
+    """Whether this is like a random walk: small steps both ways, each unrelated to the last."""
+    values = values[~np.isnan(values)][:_WALK_ROWS]
+    steps = np.diff(values / (abs(values).max(initial=0) or 1))
+    if len(steps) < FEWEST_ROWS or min((steps > 0).mean(), (steps < 0).mean()) < 0.3:
+        return False
+    # Noise about a curve gives successive steps a correlation of −0.5, and a smooth curve a positive one.
+    ranks = _standard_ranks(steps)
+    is_small = np.diff(_standard_ranks(values)).var() < 0.2
+    return bool(is_small and abs(ranks[1:] @ ranks[:-1]) < 0.2 * len(ranks))
 
 
 def _one_hot(y: np.ndarray) -> np.ndarray:

@@ -10,16 +10,14 @@ from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.meanings import names_a_birth, names_a_deadline, names_a_period
 from elliptic_loss.cells.names import find_column
 from elliptic_loss.errors import InputError, either, setting
-from elliptic_loss.features.base import QUANTITIES
 from elliptic_loss.features.drift import FEWEST_ROWS, is_ascending
-from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.quantiles import quantities_of
-from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.features.schema import Schema
 from elliptic_loss.settings import Settings
 from elliptic_loss.stored import Record
 
-_MOST_GAPS = 0.05
+# The share of gaps that is allowed, and that for a column which the file follows or which is plainly named.
+_FEW_GAPS, _MOST_GAPS = 0.05, 0.5
 # Dates in no order that span more years than this are more likely facts about the rows, such as births.
 _LONGEST_DAYS = 15 * 365
 _YEARS = (1800, 2200)
@@ -57,14 +55,7 @@ class TimeOrder(Record):
             f"numbers. If the rows are in the order of time, give {setting('time', 'rows')}."
         )
 
-    def ranges(self, featurizer: Featurizer, features: np.ndarray) -> Ranges:
-        """Return the training rows' ranges. Of the column's quantities, the trend precedes any cycle."""
-        blocks = (pair for pair in featurizer.blocks() if pair[0].section == QUANTITIES)
-        trend = next((block.start for encoder, block in blocks if encoder.column == self.column), None)
-        return Ranges.fit(features, featurizer.quantities, trend, later=self.declared)
-
     def note(self) -> str:
-        """Say what was found, and how to overrule it."""
         found = (
             "The data drift along the rows, so their order is taken as time."
             if self.column is None
@@ -94,19 +85,22 @@ def _rank_as_time(name: str, cells: pd.Series) -> tuple[bool, bool, bool, float]
     values = quantities_of(cells)
     if (
         values is None
-        or np.isnan(values).mean() > _MOST_GAPS
         or names_a_birth(name)
         or names_a_deadline(name)
+        or len(np.unique(values[~np.isnan(values)])) < 2
     ):
         return None
-    if not np.nanmin(values) < np.nanmax(values):
-        return None
     in_order, named = is_ascending(values) or is_ascending(-values), names_a_period(name)
+    if np.isnan(values).mean() > (_MOST_GAPS if in_order or named else _FEW_GAPS):
+        return None
     low, middle, high = np.nanquantile(values, [0.01, 0.5, 0.99])
     if cells.dtype.kind == "M":
-        return (True, in_order, named, middle) if in_order or named or high - low < _LONGEST_DAYS else None
+        # A time of day is read as one of the first day of 1970.
+        clock = 0 <= low <= high <= 1
+        fits = in_order or (not clock and (named or high - low < _LONGEST_DAYS))
+        return (in_order, True, named, middle) if fits else None
     # A month or an hour may be a place in a cycle, and a time may be a duration, unless the file follows it.
     years = _YEARS[0] <= low <= high <= _YEARS[1] and not np.nansum(values % 1)
     if named and (years or is_ascending(values)):
-        return False, in_order, named, len(np.unique(values))
+        return in_order and not years, False, in_order, len(np.unique(values))
     return None

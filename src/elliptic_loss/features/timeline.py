@@ -7,14 +7,20 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from elliptic_loss.data.cuts import Cut, forward_cuts
 from elliptic_loss.errors import InputError, setting
+from elliptic_loss.features.base import QUANTITIES
+from elliptic_loss.features.date import stray_times
+from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.quantiles import quantities_of
+from elliptic_loss.features.ranges import Ranges
+from elliptic_loss.features.scaling import unclipped
 from elliptic_loss.features.time_order import TimeOrder
-from elliptic_loss.privacy import microaggregated
+from elliptic_loss.privacy import FEWEST_ROWS, microaggregated
 
-_PERIODS, _BLOCKS, _FEWEST_ROWS = 6, 12, 10
+_PERIODS, _PERIOD_ROWS, BLOCKS = 6, 10, 12
 _NO_TIME = "(no time)"
 
 
@@ -22,18 +28,23 @@ _NO_TIME = "(no time)"
 class Timeline:
     """Each row's time in `cells`, as the `order` reads it, and the forward `cuts`, the earliest first.
 
-    The cuts depend on no seed, so that the scores of all methods can be paired.
+    The cuts depend on no seed, so that the scores of all methods can be paired. They take only the `usable`
+    rows. `stray` is −1 or 1 where a time lies far before or after all others, and so counts as none.
     """
 
     order: TimeOrder
     cells: pd.Series
     cuts: list[Cut]
+    usable: np.ndarray
+    stray: np.ndarray
 
     @classmethod
     def of(cls, order: TimeOrder, cells: pd.Series, units: np.ndarray, by_units: bool = False) -> Self | None:
         """It is None if no rows can be held out as later ones, unless the user asked for that."""
+        stray = stray_times(np.asarray(quantities_of(cells)))
+        cells, units = cells.where(stray == 0), np.where(stray == 0, units, -1)
         if cuts := forward_cuts(np.asarray(quantities_of(cells)), units):
-            return cls(order, cells, cuts)
+            return cls(order, cells, cuts, np.flatnonzero(units >= 0), stray)
         if order.declared:
             apart = f", in other units of {setting('split_by')}" if by_units else ""
             raise InputError(
@@ -56,6 +67,30 @@ class Timeline:
         """The numbers of all those rows, in order."""
         return np.sort(np.concatenate(self.next_rows))
 
+    def ranges(self, featurizer: Featurizer, features: np.ndarray) -> Ranges:
+        """Return the usable rows' ranges. Of the column's quantities, the trend precedes any cycle."""
+        blocks = (pair for pair in featurizer.blocks() if pair[0].section == QUANTITIES)
+        time = next((block.start for encoder, block in blocks if encoder.column == self.order.column), None)
+        ranges = Ranges.fit(features[self.usable, : featurizer.quantities], featurizer.quantities)
+
+        def fence(side: int, ends: tuple[float, ...]) -> float | None:
+            if time is None or len(strays := features[self.stray == side, time]) < FEWEST_ROWS:
+                return None
+            return float(f"{(ends[time] + np.median(unclipped(strays))) / 2:.2g}")
+
+        fences = fence(-1, ranges.low), fence(1, ranges.high)
+        return replace(ranges, time=time, later=self.order.declared, fences=fences)
+
+    def notes(self) -> list[str]:
+        """Say what was found, and how to overrule it."""
+        notes = [] if self.order.declared else [self.order.note()]
+        if strays := np.count_nonzero(self.stray):
+            notes.append(
+                f"In {strays:,} of the rows, {self.order.name!r} is so far from all other "
+                "times that it orders nothing."
+            )
+        return notes
+
     def latest(self, rows: np.ndarray) -> np.ndarray:
         """Return the latest tenth of these rows."""
         times = np.nan_to_num(self.moments[rows], nan=-np.inf)
@@ -65,7 +100,7 @@ class Timeline:
 def blocks_of(cells: pd.Series) -> np.ndarray:
     """Number a few runs of rows in the order of time. Neighbours err alike, so a run counts as one draw."""
     places = np.argsort(np.asarray(quantities_of(cells)), kind="stable").argsort()
-    return places * min(_BLOCKS, len(cells)) // len(cells)
+    return places * min(BLOCKS, len(cells)) // len(cells)
 
 
 def periods_of(cells: pd.Series, order: TimeOrder) -> pd.Categorical:
@@ -74,7 +109,7 @@ def periods_of(cells: pd.Series, order: TimeOrder) -> pd.Categorical:
     timed = ~np.isnan(moments)
     codes, names = np.zeros(len(cells), int), list[str]()
     if timed.any():
-        count = int(np.clip(timed.sum() // _FEWEST_ROWS, 1, _PERIODS))
+        count = int(np.clip(timed.sum() // _PERIOD_ROWS, 1, _PERIODS))
         starts = np.unique(np.quantile(moments[timed], np.arange(count) / count, method="higher"))
         codes = np.searchsorted(starts, moments, side="right") - 1
         spell = _speller(cells, np.ptp(moments[timed]))

@@ -105,7 +105,7 @@ class Conformal(Record):
             members[np.arange(len(members)), prediction.values] = True
             return members
         reach = self._reach(prediction, (1 + coverage) / 2).clip(0)
-        reach = reach.reshape(len(reach), -1, 2)
+        reach = reach.reshape(len(reach), len(self.tails) // 2, 2)
         return prediction.values[..., None] + _spread(prediction)[..., None] * reach * [-1, 1]
 
     def _reach(self, prediction: Prediction, level: float) -> np.ndarray:

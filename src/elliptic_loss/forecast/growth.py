@@ -12,7 +12,9 @@ from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.forecast.gate import INSIDE, LATER, Gate, Remoteness
 from elliptic_loss.stored import Record
 
-_SIGNALS = 12
+_SIGNALS, _TIME_SIGNALS = 12, 5
+# How much the rows inside the cuts count, beside all those beyond.
+_INSIDE_WEIGHT = 3.0
 _RIDGE = 0.02
 # A classifier is as sure far away as nearby. So whatever a few cuts show, its chance of error grows by at
 # least this share for each factor e of distance outside the data.
@@ -99,7 +101,9 @@ class Growth(Record):
 
     def with_reserve(self) -> Self:
         """Return the growth to expect after the whole training period, from that after parts of it."""
-        return replace(self, weights=tuple(_RESERVE * weight for weight in self.weights))
+        # Where rows tell their time, the terms of distance are left for far rows within the period.
+        raised = _TIME_SIGNALS if self.latest else _SIGNALS
+        return replace(self, weights=(*(_RESERVE * w for w in self.weights[:raised]), *self.weights[raised:]))
 
     def share(self, rows: Remoteness) -> np.ndarray:
         """Return how far each row is like those beyond a cut, from 0 to 1."""
@@ -132,7 +136,7 @@ class Growth(Record):
         if not beyond.any():
             return self
         _, part, sizes = np.unique(cut, return_inverse=True, return_counts=True)
-        counts = np.where(beyond, 1 / len(np.unique(cut[beyond])), 1.0) / sizes[part]
+        counts = np.where(beyond, 1 / len(np.unique(cut[beyond])), _INSIDE_WEIGHT) / sizes[part]
         signals, loss = self._signals(signs), losses / self.unit
         base = signs.expected / self.unit + 1e-3 * (counts @ loss) + 1e-12
         # In these units each term alone, at a weight of 1, adds the mean loss beyond the cuts.

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from elliptic_loss.data.sampling import at_most
 from elliptic_loss.forecast.blends import FAR_GROWTH, GROWTH, Evidence, blend_for
 from elliptic_loss.forecast.clusters import MIN_ROWS, Clusters, identities
 from elliptic_loss.forecast.holdout import HeldOutLandscape, Points, hold_out, regions
@@ -148,10 +149,10 @@ class LossForecast:
         self, features: np.ndarray, predictions: np.ndarray, losses: np.ndarray, chosen: np.ndarray | None
     ) -> Self:
         """Return the forecast with the same weights and units, but a landscape of just these rows."""
-        step = len(features) // _most_rows(features, predictions) + 1
-        x, y, q = (part[::step] for part in _read(features, predictions, chosen, self.classification))
+        rows = at_most(np.arange(len(features)), _most_rows(features, predictions))
+        x, y, q = (part[rows] for part in _read(features, predictions, chosen, self.classification))
         p, own = _coordinates(y, q, self.scales, self.classification)
-        carried = blend_for(self.classification).carried(losses[::step] / (self.scales.unit or 1), own)
+        carried = blend_for(self.classification).carried(losses[rows] / (self.scales.unit or 1), own)
         return replace(self, clusters=Clusters.of(x, p, carried, identities(x), np.random.default_rng(0)))
 
     def arrays(self) -> dict[str, np.ndarray]:

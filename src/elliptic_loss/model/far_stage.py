@@ -7,10 +7,12 @@ import torch
 
 from elliptic_loss.data.cuts import inside_rows
 from elliptic_loss.data.prediction import Prediction
-from elliptic_loss.extrapolation.cuts import MANY_UNITS, cuts_by_place
-from elliptic_loss.extrapolation.experts import Experts, scorer, slopes_of
+from elliptic_loss.data.sampling import at_most
+from elliptic_loss.extrapolation.experts import Experts, scorer
 from elliptic_loss.extrapolation.lessons import Rehearsals
+from elliptic_loss.extrapolation.lines import Lines
 from elliptic_loss.extrapolation.members import CutTraining, recency
+from elliptic_loss.extrapolation.regions import MANY_UNITS, cuts_by_place
 from elliptic_loss.extrapolation.rehearsal import Rehearsal
 from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.forecast.crossfit import HeldOutErrors
@@ -40,38 +42,35 @@ def rehearse(
 
     `job` is that stage's, and `errors` are the model's on all rows.
     """
-    features, timeline, everything = data.features, data.timeline, np.flatnonzero(data.inseparable >= 0)
-    if timeline is None and len(everything) < _FEWEST_ROWS:
+    features, featurizer, timeline = data.features, data.featurizer, data.timeline
+    usable = np.flatnonzero(data.inseparable >= 0) if timeline is None else timeline.usable
+    if timeline is not None:
+        moments, ranges = timeline.moments, timeline.ranges(featurizer, features)
+    elif len(usable) >= _FEWEST_ROWS:
+        moments, ranges = None, Ranges.fit(features[usable, : featurizer.quantities], featurizer.quantities)
+    else:
         return None
-    featurizer, moments = data.featurizer, None if timeline is None else timeline.moments
-    ranges = (
-        timeline.order.ranges(featurizer, features)
-        if timeline
-        else Ranges.fit(features, featurizer.quantities)
-    )
 
-    def slopes(scores_of: Callable[[np.ndarray], np.ndarray], known: np.ndarray) -> np.ndarray:
-        rows = known[:: len(known) // int(np.clip(_PLANE_NUMBERS / features.shape[1], *_PLANE_ROWS)) + 1]
-        # A slope needs a longer memory than a level does.
-        weights = None if moments is None else np.sqrt(recency(moments, known)[rows])
-        # Values show their slopes themselves, where a network flattens at its edges. Classes have no logits.
-        scores = (
-            scores_of(features[rows])
-            if job.problem.classes
-            else model.readout.scores(Prediction(supervision.truth[rows]))
+    def lines(scores_of: Callable[[np.ndarray], np.ndarray], known: np.ndarray) -> Lines:
+        rows = at_most(known, int(np.clip(_PLANE_NUMBERS / features.shape[1], *_PLANE_ROWS)))
+        weights = np.ones(len(rows)) if errors.weights is None else errors.weights[rows]
+        if moments is not None:  # A slope needs a longer memory than a level does.
+            weights = weights * np.sqrt(recency(moments, known)[rows])
+        if job.problem.classes:
+            return Lines.fit(scores_of(features[rows]), features[rows], ranges, weights)
+        # Values show their slopes themselves, where a network flattens at its edges.
+        return Lines.fit(
+            model.readout.scores(Prediction(supervision.truth[rows])), features[rows], ranges, weights
         )
-        return slopes_of(scores, features[rows], ranges, weights)
 
     own_scores = scorer(model.network, model.readout, model.readout)
-    own_slopes = slopes(own_scores, everything)
-    cuts = (
-        timeline.cuts if timeline else cuts_by_place(features, own_slopes, data.inseparable, job.fold.numpy())
-    )
+    own_lines, fold = lines(own_scores, usable), job.fold.numpy()
+    cuts = timeline.cuts if timeline else cuts_by_place(features, own_lines.slopes, data.inseparable, fold)
     if not cuts:
         return None
     # Without enough units, a stand-in knows the units of its inside rows, where the model's folds do not.
     by_units = data.dataset.units is None or len(np.unique(data.inseparable)) >= MANY_UNITS
-    known = [cut.known for cut in cuts] + [everything] * _COPIES
+    known = [cut.known for cut in cuts] + [usable] * _COPIES
     inside = inside_rows(known, data.inseparable if by_units else data.copies, job.seed)
     # Experts aim at the average loss, so they have nothing to say for the worst cell.
     settings = [] if job.scoring.worst else job.method.far_candidates(job.problem, model.best.settings)
@@ -79,9 +78,9 @@ def rehearse(
     stand_ins = school.stand_ins(model.best.settings, len(cuts))
     networks = school.experts(settings, moments, errors.weights) if settings else None
 
-    def experts(parts: range, ranges: Ranges, slopes: np.ndarray) -> Experts:
+    def experts(parts: range, ranges: Ranges, lines: Lines) -> Experts:
         members = (torch.arange(len(settings))[:, None] * len(known) + torch.tensor(parts)).flatten()
-        return Experts(None if networks is None else networks.take(members), len(parts), ranges, slopes)
+        return Experts(None if networks is None else networks.take(members), len(parts), ranges, lines)
 
     denied = [np.flatnonzero(inside == part) for part in range(len(cuts))]
     outputs = [
@@ -92,17 +91,18 @@ def rehearse(
     for part, (cut, stand_in, rows) in enumerate(zip(cuts, stand_ins, denied, strict=True)):
         vantage = Vantage.of(errors, model.forecast, ranges, np.setdiff1d(cut.known, rows))
         scores_of = scorer(stand_in, readout, model.readout)
-        own = experts(range(part, part + 1), vantage.ranges, slopes(scores_of, cut.known))
+        own = experts(range(part, part + 1), vantage.ranges, lines(scores_of, cut.known))
         rehearsals.append(Rehearsal(cut, rows, scores_of, own, vantage))
     return Rehearsals(
         rehearsals,
-        experts(range(len(cuts), len(known)), ranges, own_slopes),
+        experts(range(len(cuts), len(known)), ranges, own_lines),
         tuple(settings),
         own_scores,
         model.readout,
         model.forecast,
         supervision.truth,
         data.dataset.y,
+        usable,
         comparable=by_units,
         in_time=timeline is not None,
         threshold=supervision.threshold,

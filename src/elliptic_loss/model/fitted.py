@@ -10,7 +10,7 @@ from elliptic_loss.errors import InputError
 from elliptic_loss.extrapolation.experts import scorer
 from elliptic_loss.extrapolation.extrapolation import Extrapolation, mixed
 from elliptic_loss.extrapolation.mixture import Mixture
-from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.base import MissingIndicator, Workspace
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
@@ -95,7 +95,8 @@ class FittedModel:
     ) -> Prediction:
         """Answer the rows of a frame from `read`."""
         features = self.featurizer.transform(typed, workspace or Workspace(self.settings))
-        far = self.extrapolation
+        far, undated = self.extrapolation, self._lacks_time(typed)
+        features = features if far is None else far.experts.ranges.just_after(features, undated)
         known = features if far is None else far.experts.ranges.within_period(features)
         mean, variance = ensemble_outputs(self.network, known)
         prediction = self.readout(mean)
@@ -117,7 +118,15 @@ class FittedModel:
         nearby = np.asarray(prediction.expected_loss)
         if far is not None:
             prediction = far.growth.added_to(prediction, Signs(nearby, rows, disagreement))
+            prediction = replace(prediction, untested=undated | prediction.untested)
         return self._scaled_by_variance(prediction, nearby)
+
+    def _lacks_time(self, typed: pd.DataFrame) -> np.ndarray:
+        """Mark the rows with no time, if every training row had one. They are taken to be the next rows."""
+        column = self.time and self.time.column
+        if column not in typed or MissingIndicator(str(column)) in self.featurizer.encoders:
+            return np.zeros(len(typed), bool)
+        return typed[column].isna().to_numpy()
 
     def _scaled_by_variance(self, prediction: Prediction, nearby: np.ndarray) -> Prediction:
         """Scale the `nearby` part of the forecast by the ensemble's variance, which clusters cannot resolve.

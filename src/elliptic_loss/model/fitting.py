@@ -19,9 +19,9 @@ from elliptic_loss.forecast.crossfit import HeldOutErrors
 from elliptic_loss.forecast.outlook import Scatter
 from elliptic_loss.model.checkpoint import Monitor, check_settings, read_checkpoint
 from elliptic_loss.model.far_stage import rehearse
-from elliptic_loss.model.fit import Fit
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.plan import Run, plan_run
+from elliptic_loss.model.result import Fit
 from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.devices import choose_device, torch_defaults

@@ -14,10 +14,10 @@ from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
 from elliptic_loss.features.base import Progress, Workspace
 from elliptic_loss.features.time_order import TimeOrder
-from elliptic_loss.features.timeline import Timeline, blocks_of, periods_of
+from elliptic_loss.features.timeline import BLOCKS, Timeline, blocks_of, periods_of
 from elliptic_loss.metrics.coverage import Coverage, coverage_of
 from elliptic_loss.metrics.outcome import Outcome
-from elliptic_loss.model.fit import Fit
+from elliptic_loss.model.result import Fit
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.settings import Settings
 
@@ -56,8 +56,8 @@ class Experiment:
             self.notes.append(
                 f"{blank:,} rows have no --split-by value. They might be one unit, so they count as one."
             )
-        if (timeline := self.data.timeline) and not timeline.order.declared:
-            self.notes.append(timeline.order.note())
+        if timeline := self.data.timeline:
+            self.notes += timeline.notes()
         if timeline and self.test is None:
             self.row_numbers = timeline.scored + 1
         tested = None if self.test is None else self.test.units
@@ -70,10 +70,12 @@ class Experiment:
 
     @cached_property
     def scored(self) -> Dataset:
-        """With a time, the rows of one period are no independent draws, so blocks serve as their units."""
+        """Neighbours in time are no independent draws, so blocks serve as units, unless those are fewer."""
         if self.data.timeline is None:
             return self.test or self.train
         rows = self.test or self.train.take(self.data.timeline.scored)
+        if rows.units is not None and len(set(rows.units)) < BLOCKS:
+            return rows
         return replace(rows, unit_cells=pd.DataFrame({"block": blocks_of(self._times[0])}))
 
     @property
@@ -131,7 +133,8 @@ class Experiment:
         if self.data.timeline is not None:
             return (
                 f"Scores are on {len(self.scored):,} later rows, each predicted by networks that learnt only "
-                f"from earlier ones, and so from fewer than the model does.{units}"
+                f"from earlier ones, and so from fewer than the model does. Their settings and weights were "
+                f"chosen with later rows too.{units}"
             )
         return (
             f"Scores are on all {len(self.train):,} rows, each predicted by networks that never saw it, "

@@ -20,9 +20,9 @@ from elliptic_loss.methods.elliptic import Elliptic
 from elliptic_loss.metrics.periods import score_periods
 from elliptic_loss.model.checkpoint import Monitor
 from elliptic_loss.model.file import save_model
-from elliptic_loss.model.fit import Fit
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.fitting import train
+from elliptic_loss.model.result import Fit
 from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.networks.devices import choose_device, on_first_rank, process_group, rank_and_world
 from elliptic_loss.report.contents import THUMBNAILS_FILE, FitReport, Thumbnail

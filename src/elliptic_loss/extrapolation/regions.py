@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from elliptic_loss.data.cuts import Cut, cut_off, region_cuts
+from elliptic_loss.data.sampling import at_most
 
 _MOST_ROWS = 4_000
 # From so many units on, a few of them can be spared in every cut, as single rows otherwise are.
@@ -21,7 +22,7 @@ def cuts_by_place(features: np.ndarray, slopes: np.ndarray, units: np.ndarray, f
     if len(np.unique(units)) < MANY_UNITS:
         wide = [cut_off(fold == held, units) for held in range(fold.max() + 1)]
     else:
-        sample = features[:: len(features) // _MOST_ROWS + 1]
+        sample = at_most(features, _MOST_ROWS)
         along = features @ randomized_svd(sample - sample.mean(0), 1, random_state=0)[2][0]
         wide = [*region_cuts([along, -along], units)]
     sizes = abs(slopes).sum((0, 2))
