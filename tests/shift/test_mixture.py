@@ -81,7 +81,7 @@ def test_a_line_is_continued_but_not_a_curve_that_has_turned_or_levelled_off():
     z = np.random.default_rng(0).uniform(-2, 2, (N, 3))
     scores = 3 * z[:, :1] + z[:, 1:2].clip(max=0.5) - 2 * abs(z[:, 2:] - 0.8)
     features = clipped(z).astype(np.float32)
-    below, above = Lines.fit(scores, features, Ranges.fit(features, 3), np.ones(N)).slopes[..., 0]
+    below, above = Lines.fit(scores, features, Ranges.fit(features, 3), np.ones(N), None).slopes[..., 0]
     assert above == pytest.approx([3, 0, 0], abs=0.1)
     assert (below > [2.9, 0.5, 1]).all()
 

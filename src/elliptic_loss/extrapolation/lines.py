@@ -1,5 +1,6 @@
 """The straight lines along which a model's scores go on beyond the training data."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,8 @@ _MOST_LINES = 32
 _LEAST_SLOPE = 0.1
 # In standard errors: how clearly the trend has to differ with a feature.
 _CLEAR = 4.0
+# The correlation from which a feature is taken to follow the time.
+_FOLLOWS = 0.5
 # The width of a uniform column's range, in its standard deviations.
 _UNIFORM_WIDTH = 12**0.5
 
@@ -34,8 +37,18 @@ class Lines(NamedTuple):
     trend: np.ndarray
 
     @classmethod
-    def fit(cls, scores: np.ndarray, features: np.ndarray, ranges: Ranges, weights: np.ndarray) -> Self:
-        """Fit by least squares, with values outside their ranges taken at the ends."""
+    def fit(
+        cls,
+        scores: np.ndarray,
+        features: np.ndarray,
+        ranges: Ranges,
+        weights: np.ndarray,
+        model: Callable[[np.ndarray], np.ndarray],
+    ) -> Self:
+        """Fit by least squares, with values outside their ranges taken at the ends.
+
+        The `model` gives scores for features. What it explains without the time is no noise to the trend.
+        """
         features, count = ranges.within(features), len(ranges.low)
         x = np.hstack([unclipped(features[:, :count]), features[:, count:]])
         plane = _Plane(x, scores, weights / weights.mean())
@@ -43,12 +56,22 @@ class Lines(NamedTuple):
             return cls(plane.outer_slopes(count), np.zeros(0, np.int64), np.zeros((1, scores.shape[1])))
         # Placeholder dates inflate the deviation by which the time was standardised.
         x[:, time] = (x[:, time] - ranges.high[time]) * (unit := _UNIFORM_WIDTH / ranges.widths[time])
-        slopes, (modifiers, trend) = plane.outer_slopes(count, time), plane.trend(time, features)
-        return cls(slopes, modifiers, unit * trend)
+        changes = scores - model(_as_at_the_end(features, time))
+        modifiers, trend = plane._replace(scores=changes).trend(time, features)
+        return cls(plane.outer_slopes(count, time), modifiers, unit * trend)
 
     def slope_in_time(self, features: np.ndarray) -> np.ndarray:
         """Return (N, outputs), for features within their ranges."""
         return self.trend[0] + np.einsum("nm,mk->nk", features[:, self.modifiers], self.trend[1:])
+
+
+def _as_at_the_end(features: np.ndarray, time: int) -> np.ndarray:
+    """Give the time, and all features that follow it closely, their latest values in every row."""
+    centred = features - features.mean(0)
+    sizes = np.linalg.norm(centred, axis=0)
+    follows = abs(centred[:, time] @ centred) > _FOLLOWS * sizes * sizes[time]
+    latest = features[:, time] >= np.quantile(features[:, time], 0.95)
+    return np.where(follows, features[latest].mean(0), features)
 
 
 class _Plane(NamedTuple):
@@ -92,7 +115,7 @@ class _Plane(NamedTuple):
         clarity = (abs(products.T @ residuals) / errors.clip(1e-300)).max(1)
         # A feature that grows with time, or was as good as constant of late, would only bend the line.
         spreads = np.sqrt(weights @ centred[2] ** 2 * (weights @ centred[1] ** 2))
-        clarity[abs(weights @ products) >= 0.5 * spreads - 1e-9] = 0
+        clarity[abs(weights @ products) >= _FOLLOWS * spreads - 1e-9] = 0
         clearest = np.argsort(-clarity, kind="stable")[:_MOST_LINES]
         modifiers = clearest[clarity[clearest] > _CLEAR]
         slopes = self.slopes(t * features[:, modifiers])

@@ -57,10 +57,14 @@ def rehearse(
         if moments is not None:  # A slope needs a longer memory than a level does.
             weights = weights * np.sqrt(recency(moments, known)[rows])
         if job.problem.classes:
-            return Lines.fit(scores_of(features[rows]), features[rows], ranges, weights)
+            return Lines.fit(scores_of(features[rows]), features[rows], ranges, weights, scores_of)
         # Values show their slopes themselves, where a network flattens at its edges.
         return Lines.fit(
-            model.readout.scores(Prediction(supervision.truth[rows])), features[rows], ranges, weights
+            model.readout.scores(Prediction(supervision.truth[rows])),
+            features[rows],
+            ranges,
+            weights,
+            scores_of,
         )
 
     own_scores = scorer(model.network, model.readout, model.readout)
