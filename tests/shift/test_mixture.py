@@ -38,6 +38,12 @@ def test_no_gate_is_chosen_where_the_experts_know_no_better():
     assert Mixture.fit(hearing(TRUTH + NOISE / 3, TRUTH + NOISE), REACH) == Mixture()
 
 
+def test_a_gain_within_the_data_does_not_pay_for_a_loss_beyond():
+    rows = Remoteness(np.full(N, 9.0), np.zeros(N))
+    expert = TRUTH + np.where(BEYOND, 1.1 * NOISE, OTHER_NOISE)
+    assert Mixture.fit(hearing(TRUTH + NOISE, expert, rows=rows), REACH).gate is None
+
+
 def test_no_gate_is_chosen_where_distance_does_not_tell_the_rows_apart():
     rows = Remoteness(np.full(N, 9.0), np.zeros(N))
     heard = hearing(TRUTH + NOISE * np.where(BEYOND, 1, 0.01), TRUTH + OTHER_NOISE / 2, rows=rows)

@@ -25,6 +25,9 @@ _CAUTION = 3.0
 _RIDGE, _RIDGE_ROWS = 0.02, 5.0
 # What a gate has to gain, in log loss, over none and over one that opens farther out.
 _LEAST_GAIN = 0.01
+# A stand-in is one network, so any mixing averages out noise that the model's ensemble does not have. For
+# values that gains about this much; the calibration of classes absorbs it.
+_FREE_GAIN = 0.04
 _STEEPEST = 1.5
 # A model that is all but exact should not be judged on its rounding.
 _LEAST_LOSS = 1e-4
@@ -113,7 +116,7 @@ class Mixture(Record):
             return cls()
         gains = _gains(hearing.take(hearing.cut == INSIDE))
         ungated, lowest = cls(gains=gains).weighted(hearing)
-        best = cls(trend=ungated.trend)
+        best, lowest = cls(trend=ungated.trend), lowest - (_FREE_GAIN if hearing.truth.ndim == 2 else 0)
         laters = (1.0, 0.5) if hearing.remoteness.horizon.any() else (0.0,)
         for ramp, later in product(_RAMPS if gains else (), laters):
             mixture, cost = cls(Gate.between(*ramp, reach, later), gains=gains).weighted(hearing)
@@ -132,7 +135,8 @@ class Mixture(Record):
         beyond, shares = cuts >= 0, np.arange(len(directions)) < len(directions) - 1
         ridge = _RIDGE + _RIDGE_ROWS / beyond[part].sum()
 
-        if_better = np.select([beyond, cuts == INSIDE], [1 / beyond.sum(), _INSIDE_WEIGHT], 0)
+        # Within the data a gain earns nothing: it is over a single fold, and the model is all folds together.
+        if_better = beyond / beyond.sum()
         if_worse = np.where(beyond, _CAUTION / beyond.sum(), _INSIDE_WEIGHT)
 
         def totals(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
