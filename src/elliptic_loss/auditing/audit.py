@@ -107,10 +107,8 @@ def audit(
     scored, periods = outcome, None
     if timeline is not None:
         # Neighbours in time err alike, so they must not vouch for each other.
-        scored, periods = (
-            replace(outcome, units=(blocks := blocks_of(timeline.cells))),
-            periods_of(timeline.cells, timeline.order),
-        )
+        blocks, periods = blocks_of(timeline.cells), periods_of(timeline.cells, timeline.order)
+        scored = replace(outcome, units=blocks)
         halves = [np.flatnonzero(blocks % 2 == half) for half in (0, 1)]
         notes += timeline.notes()
     # Without probabilities, errors are forecast like any other loss, which knows no ceiling.

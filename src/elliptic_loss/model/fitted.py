@@ -135,10 +135,8 @@ class FittedModel:
         """
         if not self.usual_variance or prediction.variance is None:
             return prediction
-        factor, plain = (
-            (0.1 + prediction.variance / self.usual_variance) ** 0.2,
-            np.asarray(prediction.expected_loss),
-        )
+        factor = (0.1 + prediction.variance / self.usual_variance) ** 0.2
+        plain = np.asarray(prediction.expected_loss)
         return replace(prediction, expected_loss=plain - nearby + nearby * factor, plain_loss=plain)
 
     def outlook(self) -> Outlook:
