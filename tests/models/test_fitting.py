@@ -60,10 +60,8 @@ def test_with_units_a_new_unit_is_at_the_typical_distance():
 def test_the_members_variance_scales_a_regressors_forecast():
     model = EllipticRegressor(method="erm", **QUICK).fit(X, X[:, 0]).fitted_model_
     model = replace(model, extrapolation=None)
-    found = model.predict(frame := pd.DataFrame(X, columns=["x0", "x1"]))
-    plain = model.forecast.predict(
-        found.features, found.values, None, model.novelty(model.featurizer, frame)
-    ).loss
+    found = model.predict(pd.DataFrame(X, columns=["x0", "x1"]))
+    plain = model.forecast.predict(found.features, found.values, None, found.distance).loss
     np.testing.assert_allclose(
         found.expected_loss / plain, (0.1 + found.variance / found.variance.mean()) ** 0.2
     )

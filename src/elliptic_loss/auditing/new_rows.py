@@ -32,11 +32,12 @@ def forecast_new_rows(
     """Return each new row's forecast, and that of them all. `in_time`, it is for later rows."""
     forecast, read, expected = errors.fit(seed, np.random.default_rng(seed).permutation(len(errors.losses)))
     scatter = Scatter.fit(errors.losses[read], expected, np.arange(len(read)) % _PARTS, bool(classes))
-    found, margin = with_forecast(asked, features, novelty, forecast), 0.0
+    distance = forecast.distance(features, novelty)
+    found, margin = with_forecast(asked, features, distance, forecast), 0.0
     if in_time is not None:
         timeline, ranges = in_time
         growth = _growth(errors, timeline, ranges, forecast.scales.reach, classes, seed)
-        rows = Remoteness(np.asarray(found.distance), ranges.horizon(features))
+        rows = Remoteness(distance, ranges.horizon(features))
         signs = Signs(np.asarray(found.expected_loss), rows, np.zeros(len(features)))
         found, margin = growth.added_to(found, signs), growth.margin
     # Without probabilities, errors are forecast like any other loss, which knows no ceiling.
@@ -68,7 +69,7 @@ def _growth(
         for rows, mark in (cut.beyond, number), (denied, INSIDE):
             rows = at_most(rows, _MOST_ROWS)
             distance, horizon = vantage.remoteness(rows)
-            expected = vantage.expected(rows, errors.prediction.take(rows))
+            expected = vantage.expected(rows, errors.prediction.take(rows), distance)
             parts.append(
                 (
                     expected,

@@ -35,6 +35,12 @@ class Opinions(NamedTuple):
     def take(self, rows: np.ndarray) -> "Opinions":
         return Opinions(*(part[rows] for part in self))
 
+    def disagreement(self, readout: Readout) -> np.ndarray:
+        """Return the variance (N,) among the predictions of the model and the experts."""
+        near = self.near[:, None]
+        voices = np.concatenate([near, near + self.standing[..., None] * (self.experts - near)], 1)
+        return np.var([readout.from_scores(scores).outputs for scores in voices.swapaxes(0, 1)], 0).mean(1)
+
 
 @dataclass(frozen=True)
 class Experts:

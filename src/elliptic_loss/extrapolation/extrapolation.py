@@ -8,16 +8,13 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.archive import filed, under
-from elliptic_loss.data.prediction import Prediction
-from elliptic_loss.extrapolation.experts import Experts, Opinions
+from elliptic_loss.extrapolation.experts import Experts
 from elliptic_loss.extrapolation.lines import Lines
 from elliptic_loss.extrapolation.mixture import Mixture
 from elliptic_loss.features.ranges import Ranges
-from elliptic_loss.forecast.gate import Remoteness
 from elliptic_loss.forecast.growth import Growth
 from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.stored import Record
-from elliptic_loss.training.readout import Readout
 
 
 class ExtrapolationDescription(Record):
@@ -61,13 +58,3 @@ class Extrapolation:
         lines = Lines(**{name: part.numpy() for name, part in under("lines", tensors).items()})
         experts = Experts(network, described.copies, described.ranges, lines)
         return cls(experts, described.settings, described.mixture, described.growth)
-
-
-def mixed(
-    opinions: Opinions, rows: Remoteness, mixture: Mixture, readout: Readout
-) -> tuple[Prediction, np.ndarray]:
-    """Return the mixture's prediction, and the variance among those of the model and the experts."""
-    near = opinions.near[:, None]
-    voices = np.concatenate([near, near + opinions.standing[..., None] * (opinions.experts - near)], 1)
-    each = [readout.from_scores(scores).outputs for scores in voices.swapaxes(0, 1)]
-    return readout.from_scores(mixture(opinions, rows)), np.var(each, 0).mean(1)

@@ -10,7 +10,7 @@ import numpy as np
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.data.sampling import at_most
 from elliptic_loss.extrapolation.experts import Experts, Opinions
-from elliptic_loss.extrapolation.extrapolation import Extrapolation, mixed
+from elliptic_loss.extrapolation.extrapolation import Extrapolation
 from elliptic_loss.extrapolation.mixture import KNOWN, Hearing, Mixture
 from elliptic_loss.extrapolation.rehearsal import Rehearsal
 from elliptic_loss.forecast.conformal import Tail, far_tails
@@ -176,9 +176,10 @@ class Rehearsals:
 
     def _answers(self, asked: Asked, mixture: Mixture) -> tuple[Prediction, Signs]:
         remoteness = asked.hearing.remoteness
-        prediction, disagreement = mixed(asked.hearing.opinions, remoteness, mixture, self.readout)
+        prediction = self.readout.from_scores(mixture(asked.hearing.opinions, remoteness))
         expected = np.zeros(len(asked.rows))
         for source in np.unique(asked.source):
             own = asked.source == source
-            expected[own] = self.each[source].vantage.expected(asked.rows[own], prediction.take(own))
-        return prediction, Signs(expected, remoteness, disagreement)
+            rows, distance = asked.rows[own], remoteness.distance[own]
+            expected[own] = self.each[source].vantage.expected(rows, prediction.take(own), distance)
+        return prediction, Signs(expected, remoteness, asked.hearing.opinions.disagreement(self.readout))

@@ -38,7 +38,7 @@ def drifts(columns: pd.DataFrame, features: np.ndarray, y: np.ndarray, classes: 
     ):
         return True
     targets = _one_hot(y) if classes else y.reshape(len(y), -1)
-    if _classes_are_sorted(y) if classes else any(map(_is_sorted, targets.T)):
+    if _classes_are_sorted(y) if classes else any(map(is_sorted, targets.T)):
         return False
     if (groups := _unsorted_groups(columns)) is None:
         return False
@@ -55,7 +55,7 @@ def is_ascending(values: np.ndarray) -> bool:
     return bool((steps > 0).any() and (steps < 0).sum() <= _OUT_OF_PLACE * (steps > 0).sum())
 
 
-def _is_sorted(values: np.ndarray) -> bool:
+def is_sorted(values: np.ndarray) -> bool:
     return is_ascending(values) or is_ascending(-values)
 
 
@@ -96,7 +96,7 @@ def _unsorted_groups(columns: pd.DataFrame) -> np.ndarray | None:
         pieces = np.r_[0, (np.diff(codes) != 0).cumsum()]
         if names_a_period(str(name)) and 2 <= pieces[-1] < count / _LONG_PIECE:
             return np.arange(count)  # Months that come one after another leave no doubt.
-        sorts = ordered and _is_sorted(np.where(codes < 0, np.nan, codes))
+        sorts = ordered and is_sorted(np.where(codes < 0, np.nan, codes))
         most = min(_MOST_NUMERIC_GROUPS, count / 2) if ordered else count / 2
         grouped = 1 < len(levels) <= most and pieces[-1] <= (1 + _OUT_OF_PLACE) * len(levels)
         if not (sorts or grouped):

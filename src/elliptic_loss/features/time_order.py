@@ -10,7 +10,7 @@ from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.meanings import names_a_birth, names_a_deadline, names_a_period
 from elliptic_loss.cells.names import find_column
 from elliptic_loss.errors import InputError, either, setting
-from elliptic_loss.features.drift import FEWEST_ROWS, is_ascending
+from elliptic_loss.features.drift import FEWEST_ROWS, is_ascending, is_sorted
 from elliptic_loss.features.quantiles import quantities_of
 from elliptic_loss.features.schema import Schema
 from elliptic_loss.settings import Settings
@@ -90,7 +90,7 @@ def _rank_as_time(name: str, cells: pd.Series) -> tuple[bool, bool, bool, float]
         or len(np.unique(values[~np.isnan(values)])) < 2
     ):
         return None
-    in_order, named = is_ascending(values) or is_ascending(-values), names_a_period(name)
+    in_order, named = is_sorted(values), names_a_period(name)
     if np.isnan(values).mean() > (_MOST_GAPS if in_order or named else _FEW_GAPS):
         return None
     low, middle, high = np.nanquantile(values, [0.01, 0.5, 0.99])

@@ -10,10 +10,10 @@ from elliptic_loss.forecast.loss import FittedForecast, LossForecast
 
 
 def with_forecast(
-    prediction: Prediction, features: np.ndarray, novelty: np.ndarray | None, forecast: LossForecast
+    prediction: Prediction, features: np.ndarray, distance: np.ndarray, forecast: LossForecast
 ) -> Prediction:
     """Add each row's expected loss and distance to a prediction."""
-    loss, distance, outside = forecast.predict(features, prediction.outputs, prediction.chosen, novelty)
+    loss, _, outside = forecast.predict(features, prediction.outputs, prediction.chosen, distance)
     return replace(prediction, expected_loss=loss, distance=distance, outside=outside, features=features)
 
 
@@ -59,8 +59,8 @@ class HeldOutErrors:
     def cross_fit(self, halves: list[np.ndarray], seed: int) -> Prediction:
         """Return the prediction with each half's forecast from the other. The halves hold every row."""
         forecasts = (self.fit(seed, known).forecast for known in reversed(halves))
-        parts = [
-            with_forecast(self.prediction.take(asked), self.features[asked], self.novelty[asked], forecast)
-            for asked, forecast in zip(halves, forecasts, strict=True)
-        ]
+        parts = []
+        for asked, forecast in zip(halves, forecasts, strict=True):
+            distance = forecast.distance(features := self.features[asked], self.novelty[asked])
+            parts.append(with_forecast(self.prediction.take(asked), features, distance, forecast))
         return Prediction.gathered(parts, halves)

@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.forecast.gate import INSIDE, LATER, Gate, Remoteness
+from elliptic_loss.metrics.means import TAIL
 from elliptic_loss.stored import Record
 
 _SIGNALS, _TIME_SIGNALS = 12, 5
@@ -89,7 +90,7 @@ class Growth(Record):
             plain._fitted(signs, losses, cut, undated),
             farthest=_rounded(_MARGIN * max(reach, np.quantile(distance, 1 - _RARE) if len(cut) else 0)),
             latest=_rounded(_MARGIN * horizon.max(initial=0)),
-            margin=float(stats.t.isf(0.025, len(misses) + 2) * np.sqrt(np.mean(np.square(misses)))),
+            margin=margin_of(misses),
         )
 
     def expected(self, signs: Signs) -> np.ndarray:
@@ -166,6 +167,11 @@ def log_miss(losses: np.ndarray, expected: np.ndarray, counted: bool) -> float:
     """Return the log of some rows' loss over their forecast. Errors that are `counted` get one in hand."""
     prior = 1.0 if counted else float(expected.mean()) + 1e-300
     return float(np.log((losses.sum() + prior) / (expected.sum() + prior)))
+
+
+def margin_of(misses: list[float], least: float = 0.0) -> float:
+    """Return how large the next such log miss may be, with 95% confidence. `least` adds to their size."""
+    return float(stats.t.isf(TAIL, len(misses) + 2) * np.hypot(np.sqrt(np.mean(np.square(misses))), least))
 
 
 def _rounded(value: float) -> float:

@@ -127,11 +127,14 @@ class LossForecast:
         features: np.ndarray,
         predictions: np.ndarray,
         chosen: np.ndarray | None = None,
-        novelty: np.ndarray | None = None,
+        distance: np.ndarray | None = None,
     ) -> Forecast:
-        """Forecast each row on its own, from arguments of the same form as in `fit`."""
+        """Forecast each row on its own, from arguments as in `fit`, and its `distance` if it has novelty."""
         x, y, q = _read(features, predictions, chosen, self.classification)
-        loss, distance = np.empty(len(x)), self.distance(x, np.zeros(len(x)) if novelty is None else novelty)
+        loss, distance = (
+            np.empty(len(x)),
+            self.distance(x, np.zeros(len(x))) if distance is None else distance,
+        )
         for start in range(0, len(x), _BLOCK):
             rows = slice(start, start + _BLOCK)
             p, own = _coordinates(y[rows], q[rows], self.scales, self.classification)
@@ -140,7 +143,7 @@ class LossForecast:
         return Forecast(loss, distance, distance > self.scales.reach)
 
     def distance(self, features: np.ndarray, novelty: np.ndarray) -> np.ndarray:
-        """Return the distance that `predict` gives, which does not depend on the predictions."""
+        """Return each row's distance from the training data, where a typical held-out row is at 1."""
         return (
             np.hypot(self.clusters.distance(np.asarray(features, np.float32)), novelty) / self.scales.typical
         )

@@ -7,12 +7,11 @@ import numpy as np
 from scipy import stats
 
 from elliptic_loss.data.prediction import Prediction
-from elliptic_loss.forecast.growth import log_miss
+from elliptic_loss.forecast.growth import log_miss, margin_of
 from elliptic_loss.stored import Record
 
 # An ensemble errs a little less than the single folds on which its forecast was fitted.
 _LEAST_MISS = 0.07
-_NORMAL = 1.96
 
 
 class Scatter(Record):
@@ -32,14 +31,12 @@ class Scatter(Record):
         misses = [
             log_miss(losses[parts == part], expected[parts == part], classes) for part in np.unique(parts)
         ]
-        margin = stats.t.isf(0.025, len(misses) + 2) * np.hypot(
-            np.sqrt(np.mean(np.square(misses))), _LEAST_MISS
-        )
+        margin = margin_of(misses, _LEAST_MISS)
         if classes:
-            return cls(None, float(margin))
+            return cls(None, margin)
         unit = expected.mean() or 1.0
         dispersion = np.square((losses - expected) / unit).sum() / (np.square(expected / unit).sum() or 1)
-        return cls(round(max(float(dispersion), 2.0), 1), float(margin))
+        return cls(round(max(float(dispersion), 2.0), 1), margin)
 
 
 class ExpectedScore(NamedTuple):

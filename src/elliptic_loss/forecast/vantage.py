@@ -36,12 +36,10 @@ class Vantage:
             self.forecast.distance(features, self._novelty(rows)), self.ranges.horizon(features)
         )
 
-    def expected(self, rows: np.ndarray, prediction: Prediction) -> np.ndarray:
+    def expected(self, rows: np.ndarray, prediction: Prediction, distance: np.ndarray) -> np.ndarray:
         """Return the expected loss of a prediction for these rows, before any growth."""
         features = self.errors.features[rows]
-        return self.forecast.predict(
-            features, prediction.outputs, prediction.chosen, self._novelty(rows)
-        ).loss
+        return self.forecast.predict(features, prediction.outputs, prediction.chosen, distance).loss
 
     def _novelty(self, rows: np.ndarray) -> np.ndarray:
         """As `Novelty` would measure it, in the known rows' own standard deviations."""

@@ -8,7 +8,7 @@ import pandas as pd
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
 from elliptic_loss.extrapolation.experts import scorer
-from elliptic_loss.extrapolation.extrapolation import Extrapolation, mixed
+from elliptic_loss.extrapolation.extrapolation import Extrapolation
 from elliptic_loss.extrapolation.mixture import Mixture
 from elliptic_loss.features.base import MissingIndicator, Workspace
 from elliptic_loss.features.featurizer import Featurizer
@@ -104,20 +104,22 @@ class FittedModel:
         if not forecast and (far is None or far.mixture == Mixture()):
             return prediction.at_threshold(threshold)
 
-        novelty = self.novelty(self.featurizer, typed)
         features = self.forecast_scaling(features) if self.forecast_scaling else features
+        distance = self.forecast.distance(features, self.novelty(self.featurizer, typed))
         if far is not None:
-            rows = Remoteness(self.forecast.distance(features, novelty), far.experts.ranges.horizon(features))
+            rows = Remoteness(distance, far.experts.ranges.horizon(features))
             own, wanted = scorer(self.network, self.readout, self.readout), far.mixture.takes_path(rows)
             opinions = far.experts.opinions(self.readout.scores(prediction), features, own, wanted)
-            prediction, disagreement = mixed(opinions, rows, far.mixture, self.readout)
+            prediction = self.readout.from_scores(far.mixture(opinions, rows))
         prediction = replace(prediction.at_threshold(threshold), variance=variance)
         if not forecast:
             return prediction
-        prediction = with_forecast(prediction, features, novelty, self.forecast)
+        prediction = with_forecast(prediction, features, distance, self.forecast)
         nearby = np.asarray(prediction.expected_loss)
         if far is not None:
-            prediction = far.growth.added_to(prediction, Signs(nearby, rows, disagreement))
+            prediction = far.growth.added_to(
+                prediction, Signs(nearby, rows, opinions.disagreement(self.readout))
+            )
             prediction = replace(prediction, untested=undated | prediction.untested)
         return self._scaled_by_variance(prediction, nearby)
 
