@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import product
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from elliptic_loss.cells.names import as_names, name_key, split_names
 from elliptic_loss.errors import InputError, check_choice, check_count, check_number, setting
 
 Names = str | Sequence[str] | None
-_ROLES = ("groups", "split_by", "categorical", "numeric", "drop")
+_ROLES = ("groups", "split_by", "categorical", "numeric", "text", "drop")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -46,6 +47,8 @@ class ColumnSettings:
     time: str | None = "auto"
     categorical: Names = None
     numeric: Names = None
+    text: Names = None
+    text_model: str | None = "auto"
     drop: Names = None
     missing: Mapping[str, Any] | None = None
     decimal: str | None = None
@@ -53,13 +56,19 @@ class ColumnSettings:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ImageSettings:
-    """The settings of the network that sees images."""
+class BackboneSettings:
+    """The settings of the network that sees images, in a set of them or in a table's column."""
 
     backbone: str = "auto"
+    size: int | str = "auto"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ImageSettings(BackboneSettings):
+    """The settings of a network that may be trained on a set of images."""
+
     freeze: bool | str = "auto"
     pretrained: bool = True
-    size: int | str = "auto"
     flip: bool = False
     batch_size: int | str = "auto"
     accumulate: int = 1
@@ -90,11 +99,12 @@ class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings
         """How to read the columns. Units are not features, and nor are groups that are given no kind."""
         marks = (self.missing or {}).items()
         missing = tuple((str(column), mark) for column, given in marks for mark in as_names(given))
-        categorical, numeric = as_names(self.categorical), as_names(self.numeric)
-        declared = set(map(name_key, categorical + numeric))
+        categorical, numeric, text = map(as_names, (self.categorical, self.numeric, self.text))
+        declared = set(map(name_key, categorical + numeric + text))
         groups = tuple(name for name in as_names(self.groups) if name_key(name) not in declared)
         unused = as_names(self.drop) + groups + as_names(self.split_by)
-        return Hints(categorical, numeric, unused, missing, self.decimal, self.date_order, self.time_column)
+        notation = missing, self.decimal, self.date_order
+        return Hints(categorical, numeric, unused, *notation, self.time_column, text)
 
     @property
     def time_rule(self) -> str:
@@ -167,6 +177,8 @@ class Settings(TrainingSettings, ColumnSettings, ImageSettings, DecisionSettings
 def _to_json(value: Any) -> Any:
     if isinstance(value, Mapping):  # JSON would turn the labels that are its keys into text.
         return {"pairs": [_to_json(pair) for pair in value.items()]}
+    if isinstance(value, PathLike):
+        return str(value)
     if isinstance(value, np.generic):
         return _to_json(value.item())
     if value is None or isinstance(value, str | int | float):

@@ -7,7 +7,8 @@ import pytest
 from elliptic_loss.errors import InputError, shell_terms
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.settings import Settings
-from elliptic_loss.workflows.opening import DataFiles, open_experiment
+from elliptic_loss.workflows.opening import open_experiment
+from elliptic_loss.workflows.sources import DataFiles
 
 
 @pytest.fixture

@@ -119,7 +119,7 @@ def audit(
         return np.asarray(found.expected_loss).clip(0, ceiling)
 
     expected = cross_fitted(outcome.losses)
-    regions, membership = find_regions(typed, outcome, random_state)
+    regions, membership = find_regions(typed.loc[:, typed.dtypes != np.dtype(object)], outcome, random_state)
     suspects = find_suspects(outcome, expected, cross_fitted)
 
     new_rows = outlook = None

@@ -17,7 +17,9 @@ from elliptic_loss.data.keys import check_groups, key_columns
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.data.targets import read_target, refuse_constant
 from elliptic_loss.errors import InputError, setting
+from elliptic_loss.features.image import ImageColumn
 from elliptic_loss.features.schema import Schema
+from elliptic_loss.features.text import TextColumn
 from elliptic_loss.metrics.outcome import Outcome
 
 Predict = Callable[[pd.DataFrame], Any]
@@ -134,6 +136,7 @@ class AuditInputs:
         declared = set(map(find, hints.categorical + hints.numeric))
         roles = {name: "group" for name in groups if name not in declared} | roles
         schema = Schema.infer(frame, replace(hints, drop=(*hints.drop, *roles)), target=truth)
+        schema = schema.without(TextColumn, ImageColumn)  # They would take a pretrained network.
         shown = {name: f"{schema.kinds[name]} and group" for name in groups} | roles
         kinds = [(name, shown.get(name, kind)) for name, kind in schema.kinds.items()]
         return cls(outcome, columns, schema, kinds, called, truth.notes)

@@ -10,7 +10,14 @@ from scipy.stats import gmean, spearmanr
 from sklearn.utils.class_weight import compute_sample_weight
 
 from elliptic_loss.bench.datasets import DATASETS, SplitTable
-from elliptic_loss.bench.peers import PEERS, conformal_catboost, make_peer, native_inputs, plain_inputs
+from elliptic_loss.bench.peers import (
+    PEERS,
+    conformal_catboost,
+    make_peer,
+    native_inputs,
+    plain_inputs,
+    text_ridge,
+)
 from elliptic_loss.bench.protocol import Figures, Protocol, method_of
 from elliptic_loss.bench.real_tables import REAL_TABLES
 from elliptic_loss.estimators.classifier import EllipticClassifier
@@ -38,6 +45,10 @@ def run(protocol: Protocol, folder: Path, task: str, method: str, seed: int) -> 
         if data.classification:
             return {"remark": "for values only"}
         return _covering(data, conformal_catboost(data, seed, _COVERAGE))
+    if method == "text-ridge":
+        if data.classification or not data.prose:
+            return {"remark": "for prose and values only"}
+        return {"figure": score(data.outcome(text_ridge(data))).average}
     groups = data.groups[train] if worst and data.groups is not None else None
     model: Any
     if method in ("constant", *PEERS):

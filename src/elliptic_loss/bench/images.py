@@ -23,7 +23,9 @@ from elliptic_loss.model.fitting import train
 from elliptic_loss.report.wording import settings_text
 from elliptic_loss.settings import Settings
 from elliptic_loss.workflows.experiment import evaluate
-from elliptic_loss.workflows.opening import DataFiles, image_experiment, open_images
+from elliptic_loss.workflows.image_sets import image_experiment
+from elliptic_loss.workflows.opening import open_images
+from elliptic_loss.workflows.sources import DataFiles
 
 _WITH_GROUPS, _REDRAWN = " with groups", ", noise redrawn"
 

@@ -6,14 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 
 from elliptic_loss.bench.datasets import SplitTable
 from elliptic_loss.errors import require
+from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.embedding import embed_texts
 from elliptic_loss.io.images.sets import TEST
+from elliptic_loss.networks.sentences import DEFAULT_TEXT_MODEL, published_encoder
 
-PEERS = ("hist-gradient-boosting", "catboost", "realmlp")
+PEERS = ("hist-gradient-boosting", "catboost", "realmlp", "text-ridge")
 _TREES_WITH_TEXT = 300
 
 
@@ -57,6 +64,22 @@ def native_inputs(name: str, data: SplitTable) -> tuple[pd.DataFrame, dict[str, 
         return x.astype(dict.fromkeys(categories, "category")), {}
     text = {"text_features": prose, "iterations": _TREES_WITH_TEXT} if prose else {}
     return x, {"cat_features": categories, **text}
+
+
+def sentence_vectors(texts: pd.Series) -> np.ndarray:
+    """Return the default sentence encoder's embeddings, as a fit computes them."""
+    codes, distinct = pd.factorize(texts.fillna(""))
+    encoder = published_encoder(DEFAULT_TEXT_MODEL)
+    return embed_texts(list(distinct), encoder, "", Workspace(training=True))[codes]
+
+
+def text_ridge(data: SplitTable) -> np.ndarray:
+    """Return the test rows' values by a cross-validated ridge on TF-IDF 1-2-grams and sentence embeddings."""
+    train, prose = data.split != TEST, data.x[list(data.prose)].fillna("").agg(" ".join, axis=1)
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit(prose[train])
+    x = sparse.hstack([words.transform(prose), sentence_vectors(prose)], "csr")
+    search = GridSearchCV(Ridge(), {"alpha": [0.3, 1, 3, 10]}, scoring="neg_mean_squared_error")
+    return search.fit(x[train], data.y[train]).predict(x[~train])
 
 
 def conformal_catboost(data: SplitTable, seed: int, coverage: float) -> np.ndarray:

@@ -16,6 +16,12 @@ from elliptic_loss.errors import InputError
 from elliptic_loss.io.images.sets import TEST, TRAIN, VALIDATION
 
 
+def read_real(folder: Path, name: str) -> pd.DataFrame:
+    if not (path := folder / "real" / f"{name}.parquet").exists():
+        raise InputError(f"{path} is missing. The manual's page on benchmarks says what it holds.")
+    return pd.read_parquet(path)
+
+
 def _latest(train: pd.DataFrame) -> np.ndarray:
     return np.arange(len(train)) >= 0.7 * len(train)
 
@@ -35,9 +41,7 @@ class RealTable:
     prose: tuple[str, ...] = ()
 
     def __call__(self, folder: Path, seed: int) -> SplitTable:
-        if not (path := folder / "real" / f"{self.name}.parquet").exists():
-            raise InputError(f"{path} is missing. The manual's page on benchmarks says what it holds.")
-        table = pd.read_parquet(path)
+        table = read_real(folder, self.name)
         split, y = np.where(table.pop("split") == "test", TEST, TRAIN), table.pop(self.target)
         if self.validation is not None:
             split[split == TRAIN] = np.where(self.validation(table[split == TRAIN]), VALIDATION, TRAIN)

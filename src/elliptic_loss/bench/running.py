@@ -13,12 +13,14 @@ from typing import Any
 import pandas as pd
 import torch
 
-from elliptic_loss.bench import estimators, images, paper_tables, speed
+from elliptic_loss.bench import estimators, images, noisy_labels, paper_tables, speed
 from elliptic_loss.bench.moons import run_moons
 from elliptic_loss.bench.protocol import Figures, Protocol, protocol_of
 from elliptic_loss.errors import InputError, check_choice
 from elliptic_loss.files import write_json
 from elliptic_loss.workflows.outputs import claimed, subfolder, versions
+
+_RATIOS = {"estimators": estimators.ratios, "noisy-labels": noisy_labels.ratios}
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def bench(
 ) -> Benched:
     """Run what `out` does not hold yet. With `development`, training rows stand in for the test rows."""
     protocol = protocol_of(name, reduced)
-    if development and protocol["kind"] != "estimators":
+    if development and protocol["kind"] not in _RATIOS:
         raise InputError(f"--development does not apply to {name}.")
     protocol["development"] = development or protocol.get("development", False)
     tasks = [check_choice("--task", task, protocol["tasks"]) for task in tasks] or protocol["tasks"]
@@ -74,7 +76,7 @@ def bench(
                 write_json(path, {"runs": runs, **setting})
             records += _recorded(path, protocol, task, method)
         frame = pd.DataFrame(records)
-        summary = estimators.ratios(frame) if protocol["kind"] == "estimators" else {}
+        summary = _RATIOS[protocol["kind"]](frame) if protocol["kind"] in _RATIOS else {}
         result = {"protocol": protocol, "runs": records, "summary": summary, "versions": versions()}
         write_json(out / f"{label}.json", result)
     return Benched(protocol, _over_seeds(frame), summary, "; ".join(frame["hardware"].unique()))
@@ -90,6 +92,8 @@ def _run(protocol: Protocol, data: Path, path: Path, task: str, name: str, seeds
             runs = [images.run(protocol, data, path, task, name, seeds[0])]
         case "estimators":
             runs = [estimators.run(protocol, data, task, name, seeds[0])]
+        case "noisy-labels":
+            runs = [noisy_labels.run(protocol, data, path.parents[1], task, name, seeds[0])]
         case _:
             runs = [speed.MEASURES[task]()]
     return [{"seed": seed} | figures for seed, figures in zip(seeds, runs, strict=True)]
@@ -107,7 +111,7 @@ def _moons(out: Path, seeds: int) -> list[Figures]:
 
 def _recorded(path: Path, protocol: Protocol, task: str, method: str) -> list[dict[str, Any]]:
     saved = json.loads(path.read_text("utf-8"))
-    defining = ("model", "recipe", "variants", "rows", "raw", "unshifted")
+    defining = ("model", "recipe", "variants", "rows", "raw", "unshifted", "checks")
     if any(saved["protocol"].get(key) != protocol.get(key) for key in defining):
         raise InputError(f"{path} is from another form of the protocol. Give another --out.")
     return [{"task": task, "method": method, "hardware": saved["hardware"]} | run for run in saved["runs"]]

@@ -1,6 +1,7 @@
 """What the user says about the columns."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, Literal, get_args
 
 from elliptic_loss.cells.names import name_key
@@ -22,15 +23,18 @@ class Hints:
     decimal: Any = None
     date_order: Any = None
     time: str | None = None
+    text: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, *get_args(DecimalMark)):
             raise InputError(f"{setting('decimal')} must be '.' or ',', not {self.decimal!r}.")
         if self.date_order is not None:
             check_choice("date_order", self.date_order, DATE_ORDERS)
-        if both := [name for name in self.categorical if name in self.numeric]:
-            roles = f"{setting('categorical')} and {setting('numeric')}"
-            raise InputError(f"Column {both[0]!r} cannot be given to both {roles}.")
+        for one, other in combinations(("categorical", "numeric", "text"), 2):
+            if both := [name for name in getattr(self, one) if name in getattr(self, other)]:
+                raise InputError(
+                    f"Column {both[0]!r} cannot be given to both {setting(one)} and {setting(other)}."
+                )
 
     def missing_in(self, name: object) -> tuple[str, ...]:
         return tuple(str(value) for column, value in self.missing if name_key(column) == name_key(name))

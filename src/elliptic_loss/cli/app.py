@@ -49,22 +49,35 @@ def fit(
     out: Out,
     flags: ExperimentFlags,
     method: Annotated[str, _option("NAME", "elliptic, elliptic-iw, erm or another baseline.")] = "elliptic",
+    keep: Annotated[
+        list[str] | None, _option("COL", "Copy a column into labels.csv and review.csv.", show_default=False)
+    ] = None,
+    checked: Annotated[
+        list[Path] | None, _option("FILE", "A review.csv with true labels filled in.", show_default=False)
+    ] = None,
+    review: Annotated[int, _option("N", "How many rows review.csv asks about.", min=1)] = 100,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
     checkpoint_every: Annotated[float, _option("SECONDS", "How often a run is saved.", min=0)] = 30,
 ) -> None:
-    """Train a model, score it beside ERM, and write model.elliptic, metrics.json and report.html."""
+    """Train a model, score it beside ERM, and write it with a report and the labels that look wrong."""
     from elliptic_loss.cli import display
     from elliptic_loss.report.contents import THUMBNAILS_FILE
     from elliptic_loss.workflows.fit import fit
 
     settings = flags.settings(method=method, random_state=seed)
     with display.Terminal() as terminal:
-        report = fit(flags.data_files(), settings, out, terminal, overwrite, resume, checkpoint_every)
+        files = flags.data_files(*checked or ())
+        report = fit(files, settings, out, terminal, overwrite, resume, checkpoint_every, keep or (), review)
     if report is not None:
         display.show_fit(report)
         display.say(f"Wrote model.elliptic, metrics.json and report.html in {out}")
+        labels, to_check = (out / name for name in report.label_files)
+        display.say(
+            f"{labels} has each label's chance of being wrong. To correct them, fill in the last column of "
+            f"{to_check}, and fit again with --checked."
+        )
         if report.thumbnails:
             display.say(f"The riskiest images are in {out / THUMBNAILS_FILE}, for your own review.")
 

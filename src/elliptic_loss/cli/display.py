@@ -11,7 +11,7 @@ from rich.table import Table
 from elliptic_loss.cells.names import listed
 from elliptic_loss.metrics.intervals import Difference
 from elliptic_loss.report.contents import FitReport
-from elliptic_loss.report.verdicts import verdict
+from elliptic_loss.report.verdicts import noise_sentences, verdict
 from elliptic_loss.report.wording import Scale, number, percent, settings_text, shortened
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Terminal:
         say(f"Target {target.name!r}: {target.task}{classes}, from {len(experiment.train):,} rows.")
         kinds: dict[str, list[str]] = {}
         for name, kind in experiment.columns:
-            label = f"{kind} (dropped)" if kind in ("id", "text", "constant") else kind
+            label = f"{kind} (dropped)" if kind in ("id", "constant") else kind
             kinds.setdefault(label, []).append(name)
         say(*(f"  {kind}: {listed(names, 40)}" for kind, names in kinds.items()))
         self._notes, self._said = experiment.notes, len(experiment.notes)
@@ -109,7 +109,7 @@ def show_fit(report: FitReport) -> None:
             [p.name, f"{p.rows:,}", average.value(p.value), average.value(p.expected)] for p in report.periods
         ]
         show_table(["period", "rows", average.title, "expected"], figures)
-    say(verdict(report))
+    say(verdict(report), *(noise_sentences(report.noise) if report.noise else ()))
 
 
 def show_comparison(compared: "Compared") -> None:

@@ -12,7 +12,7 @@ from elliptic_loss.errors import InputError
 if TYPE_CHECKING:
     from elliptic_loss.io.tables.layout import Layout
     from elliptic_loss.settings import Settings
-    from elliptic_loss.workflows.opening import DataFiles
+    from elliptic_loss.workflows.sources import DataFiles
 
 
 def _flag(panel: str) -> Callable[..., Any]:
@@ -86,6 +86,16 @@ class ColumnFlags:
 
 
 @dataclass
+class TextFlags:
+    """The flags that say which columns are prose, and how it is read."""
+
+    text: Annotated[list[str] | None, _column("Read a column as prose.", metavar="COL")] = None
+    text_model: Annotated[
+        str | None, _column("A sentence encoder's name or folder, or none for n-grams alone.", metavar="NAME")
+    ] = None
+
+
+@dataclass
 class TrainingFlags:
     """The flags that set the objective, the bridges and the length of training."""
 
@@ -133,6 +143,7 @@ class ExperimentFlags:
 
     data: Data
     columns: ColumnFlags
+    prose: TextFlags
     training: TrainingFlags
     images: ImageFlags
     files: FileFlags
@@ -141,13 +152,13 @@ class ExperimentFlags:
     split_by: Annotated[list[str] | None, _column("Units that stay in one fold.", metavar="COL")] = None
     image_column: ImageColumn = None
 
-    def data_files(self) -> "DataFiles":
-        from elliptic_loss.workflows.opening import DataFiles
+    def data_files(self, *checked: Path) -> "DataFiles":
+        from elliptic_loss.workflows.sources import DataFiles
 
-        return DataFiles(self.data, self.test, self.files.layout(), self.target, self.image_column)
+        return DataFiles(self.data, self.test, self.files.layout(), self.target, self.image_column, checked)
 
     def settings(self, **more: Any) -> "Settings":
         from elliptic_loss.settings import Settings
 
-        flags = given(self.columns) | given(self.training) | given(self.images) | self.files.notation()
-        return Settings(**flags, split_by=self.split_by, **more)
+        flags = given(self.columns) | given(self.prose) | given(self.training) | given(self.images)
+        return Settings(**flags, **self.files.notation(), split_by=self.split_by, **more)

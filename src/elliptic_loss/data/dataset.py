@@ -29,6 +29,7 @@ class Dataset:
         unit_cells: The columns, as given, whose values are the units that stay within one fold.
         weights: How much each row counts beside the others.
         validation: Marks the rows on which settings are chosen, in place of folds.
+        checked: (N, outputs), the true class index or values where a person checked them, and else NaN.
     """
 
     frame: pd.DataFrame
@@ -37,6 +38,7 @@ class Dataset:
     unit_cells: pd.DataFrame | None = None
     weights: np.ndarray | None = None
     validation: np.ndarray | None = None
+    checked: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name, part in ("y", self.y), ("groups", self.group_cells), ("split_by", self.unit_cells):
@@ -84,20 +86,32 @@ class Dataset:
             self.weights,
             self.validation,
         )
-        for table in map(pd.DataFrame, parts):
+        for table in map(pd.DataFrame, parts if self.checked is None else (*parts, self.checked)):
             digest.update(str(table.shape).encode())
             for name, cells in sorted(table.items(), key=lambda item: str(item[0])):
-                cells = cells.map(spell) if cells.dtype == object else cells
-                hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy()
-                digest.update(str(name).encode() + hashes.tobytes())
+                digest.update(str(name).encode() + hashed_cells(cells).tobytes())
         return digest.hexdigest()
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the rows at these positions."""
         target = replace(self.target, cells=self.target.cells.iloc[rows], values=self.y[rows])
-        parts = self.group_cells, self.unit_cells, self.weights, self.validation
+        parts = self.group_cells, self.unit_cells, self.weights, self.validation, self.checked
         taken = [None if part is None else part.take(rows, axis=0) for part in parts]
         return type(self)(self.frame.iloc[rows], target, *taken)
+
+    @property
+    def checked_rows(self) -> np.ndarray:
+        return (
+            np.zeros(0, np.int64) if self.checked is None else np.flatnonzero(~np.isnan(self.checked[:, 0]))
+        )
+
+    def relabelled(self, values: np.ndarray | None = None) -> Self:
+        """Return the dataset with this target, in which the checked labels replace any others."""
+        values = (self.y if values is None else values).reshape(len(self), -1)
+        if self.checked is not None:
+            values = np.where(np.isnan(self.checked), values, self.checked)
+        values = values.reshape(self.y.shape).astype(self.y.dtype)
+        return replace(self, target=replace(self.target, values=values))
 
     def with_reading(self, reading: TargetReading, hints: Hints) -> Self:
         """Return the dataset with its target read in this way."""
@@ -109,3 +123,16 @@ class Dataset:
         """Set a prediction for these rows beside their truth. A model may have further `classes`."""
         named = classes or self.classes or None
         return Outcome(self.y, prediction.values, prediction.proba, named, self.group_names, self.units)
+
+
+def hashed_cells(cells: pd.Series) -> np.ndarray:
+    """Return 64 bits for each raw cell."""
+    cells = cells.map(_spelt_whole) if cells.dtype == object else cells
+    return pd.util.hash_pandas_object(cells, index=False).to_numpy()
+
+
+def _spelt_whole(cell: object) -> str:
+    """NumPy prints an array slowly, and leaves out the middle of a long one."""
+    if isinstance(cell, np.ndarray) and cell.dtype != object:
+        return hashlib.sha256(cell.tobytes()).hexdigest()
+    return spell(cell)

@@ -25,6 +25,8 @@ def as_frame(table: Any) -> pd.DataFrame:
     if has_column_names(table):
         frame = as_columns(table)
         return frame.set_axis([str(name) for name in frame.columns], axis=1)
+    if _is_texts(table):
+        return pd.DataFrame({"x0": as_pandas(table)})
     # numpy would turn the numbers of a mixed list into text.
     dtype = object if isinstance(table, list) else None
     array = check_array(as_pandas(table), dtype=dtype, ensure_all_finite=False, input_name="X")
@@ -59,6 +61,14 @@ def as_pandas(values: Any) -> Any:
     return values.to_pandas() if hasattr(values, "to_pandas") else values
 
 
+def _is_texts(table: Any) -> bool:
+    """Whether this is a single column of strings, which can only mean a text for each row."""
+    cells = as_pandas(table) if hasattr(table, "to_pandas") else table
+    if not isinstance(cells, list | tuple | np.ndarray | pd.Series) or getattr(cells, "ndim", 1) != 1:
+        return False
+    return pd.api.types.infer_dtype(pd.Series(cells, dtype=object).dropna()) == "string"
+
+
 def _is_lazy(table: Any) -> bool:
     return hasattr(type(table), "collect_schema") and hasattr(type(table), "collect")
 
@@ -82,6 +92,7 @@ def _from_columns(table: Mapping) -> pd.DataFrame:
     columns = {}
     for name, cells in table.items():
         cells = cells if isinstance(cells, Mapping) else as_pandas(cells)
+        cells = list(cells) if isinstance(cells, np.ndarray) and cells.ndim == 2 else cells  # of vectors
         if not pd.api.types.is_list_like(cells, allow_sets=False) or getattr(cells, "ndim", 1) != 1:
             raise InputError(
                 f"A dict must hold a value for each row under each name, but {name!r} does not. "

@@ -8,6 +8,7 @@ import pandas as pd
 
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.names import as_names
+from elliptic_loss.data.checked import read_checked
 from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.frames import as_columns, as_pandas
 from elliptic_loss.data.keys import key_columns, spelt_beside
@@ -25,6 +26,7 @@ def as_dataset(
     sample_weight: Any,
     groups: Any,
     split_by: Any,
+    checked: Any,
     validation: Any = None,
 ) -> Dataset:
     """`settings.task` says whether y holds classes or values."""
@@ -42,7 +44,27 @@ def as_dataset(
         _keys(frame, "split_by", split_by, settings, target),
         None if sample_weight is None else read_sample_weights(sample_weight, len(frame)),
         validation,
+        None if checked is None else _checked(checked, target, settings.hints),
     )
+
+
+def _checked(checked: Any, target: Target, hints: Hints) -> np.ndarray | None:
+    """None stands for no checked row at all."""
+    table = as_columns(np.array(checked, object) if isinstance(checked, list | tuple) else checked)
+    if table.shape != (shape := target.values.reshape(len(target.values), -1).shape):
+        raise InputError(
+            f"checked must have the shape of y, {target.values.shape}, with None or NaN for the rows that "
+            f"nobody checked, but has the shape {table.shape if table.shape[1] > 1 else table.shape[:1]}."
+        )
+    values = np.column_stack(
+        [read_checked(c.rename("checked"), target.reading, hints) for _, c in table.items()]
+    )
+    filled = (~np.isnan(values)).sum(1)
+    if (partial := (filled > 0) & (filled < shape[1])).any():
+        raise InputError(
+            f"checked has some of the outputs in row {partial.argmax()}. Give all of them or none."
+        )
+    return values if filled.any() else None
 
 
 def read_values(y: Any, hints: Hints) -> Target:

@@ -11,10 +11,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.errors import InputError, check_count
 from elliptic_loss.estimators.labels import check_storable
+from elliptic_loss.labels.issues import LabelIssues
 from elliptic_loss.model.file import save_model
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.settings import DecisionSettings, Settings, TrainingSettings
+
+
+class NotKeptError(InputError, AttributeError):
+    """An error for what only the estimator that was fitted has, and not one that was loaded."""
 
 
 def _has_classes(estimator: Any) -> bool:
@@ -37,17 +43,20 @@ class Estimator(BaseEstimator, TrainingSettings):
     def _settings(self) -> Settings:
         return Settings(**{f.name: getattr(self, f.name) for f in fields(Settings) if f.name in vars(self)})
 
-    def adopt(self, model: FittedModel) -> Self:
-        """Become the fitted estimator of this model."""
+    def adopt(
+        self, model: FittedModel, issues: LabelIssues | None = None, index: pd.Index | None = None
+    ) -> Self:
+        """Become the fitted estimator of this model, with the `issues` and `index` of its rows."""
+        self._issues, self._index = issues, index
         for name in ("classes_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         self.fitted_model_, schema = model, model.featurizer.schema
         if model.labels is not None:
             # scikit-learn takes this order for granted. A model from the command has its positive label last.
             self.classes_ = np.sort(model.labels)
-        if not schema.has_images:
+        if not schema.is_image_set:
             self.n_features_in_ = len(schema.columns)
-        if model.named and not schema.has_images:
+        if model.named and not schema.is_image_set:
             self.feature_names_in_ = np.array(list(schema.kinds), dtype=object)
         return self
 
@@ -197,12 +206,50 @@ class Estimator(BaseEstimator, TrainingSettings):
         save_model(model, path)
 
     @property
+    def _label_issues(self) -> LabelIssues:
+        check_is_fitted(self)
+        if self._issues is None:
+            raise NotKeptError(
+                "A model file holds nothing of its training rows. Fit again to judge their labels."
+            )
+        return self._issues
+
+    @property
+    def label_issues_(self) -> pd.DataFrame:
+        """Each training row's `given` label, the `suggested` one, and the `chance_wrong` of the given one."""
+        table = self._label_issues.table(self.fitted_model_.labels)
+        return table if self._index is None else table.set_axis(self._index)
+
+    def rows_to_check(self, n: int = 100) -> np.ndarray:
+        """Pick the training rows whose true labels would help the model most. None is checked already.
+
+        Args:
+            n: How many rows a person can check.
+
+        Returns:
+            Their positions, the most useful first. Give their true labels to `fit` as `checked`.
+
+        Examples:
+            >>> from elliptic_loss import EllipticClassifier
+            >>> X = np.linspace(-1, 1, 100)[:, None]
+            >>> model = EllipticClassifier(epochs=20, random_state=0).fit(X, X[:, 0] > 0)
+            >>> int((X[model.rows_to_check(10)] > 0).sum())
+            5
+        """
+        return self._label_issues.to_check[: check_count("n", n, least=0)].copy()
+
+    @property
     def selection_(self) -> pd.DataFrame:
-        """The candidates: their settings, held-out `loss`, `weight` in the model, and whether `dropped`."""
-        return pd.DataFrame(
+        """The candidates: their settings, held-out `loss`, `weight` in the model, and whether `dropped`.
+
+        Where a linear head was tried too, `linear` marks its candidates.
+        """
+        table = pd.DataFrame(
             trial.settings | {"loss": trial.validation_loss, "weight": trial.weight, "dropped": trial.dropped}
             for trial in self._model.trials
         )
+        linear = [trial.linear for trial in self._model.trials]
+        return table.assign(linear=linear) if any(linear) else table
 
     @property
     def sigma_(self) -> float | None:

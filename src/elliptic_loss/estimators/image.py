@@ -43,10 +43,11 @@ class EllipticImageModel(DecisionSettings, ImageSettings, Estimator):
         device: Where to train: `"auto"`, `"cpu"`, `"cuda"` or `"cuda:N"`.
         random_state: The same one gives the same model on the same machine.
         backbone: `"small-cnn"` or a timm model's name. `"auto"` takes the small CNN for images of up to 64
-            pixels, and else ResNet-18.
+            pixels, and else DINOv2-S if it is frozen and ResNet-18 if not.
         freeze: Keep the backbone as it is. `"auto"` freezes a pretrained one on a CPU.
         pretrained: Start a timm model from its published weights, which timm downloads once.
-        size: The side of the square that images are resized to. `"auto"` is the backbone's own.
+        size: The side of the square that images are resized to. `"auto"` is the backbone's own, but 154
+            for a frozen DINOv2-S.
         flip: Mirror training images at random. This is right only where left and right do not matter.
         batch_size: Images per step, over all ranks.
         accumulate: Split each step into this many passes, to save memory.
@@ -79,6 +80,7 @@ class EllipticImageModel(DecisionSettings, ImageSettings, Estimator):
         split_by: Any = None,
         validation: Any = None,
         checkpoint: str | Path | None = None,
+        checked: Any = None,
     ) -> Self:
         """Train on images.
 
@@ -90,6 +92,8 @@ class EllipticImageModel(DecisionSettings, ImageSettings, Estimator):
             split_by: Each image's unit, such as its patient, which is held out whole or not at all.
             validation: Booleans that mark the images to choose settings on. They are else drawn at random.
             checkpoint: A file in which the run saves itself as it goes. If it exists, the run continues.
+            checked: The true label or value in the rows that a person has checked, and None or NaN in the
+                others. y stays as it was given. The model then predicts true labels.
 
         Returns:
             The estimator itself.
@@ -99,15 +103,19 @@ class EllipticImageModel(DecisionSettings, ImageSettings, Estimator):
             >>> EllipticImageModel(epochs=1).fit(images, y, validation=np.arange(40) >= 30).classes_.tolist()
             ['cat', 'dog']
         """
-        keys = {"groups": groups, "split_by": split_by, "validation": validation}
+        keys = {"groups": groups, "split_by": split_by, "validation": validation, "checked": checked}
         check_row_order(X=X, y=y, sample_weight=sample_weight, **keys)
         settings = self._settings()
         if check_choice("task", self.task, TASKS) == "auto":
             are_values = declared_categories(y) is None and np.asarray(y).dtype.kind == "f"
             settings.task = "regression" if are_values else "classification"
-        dataset = as_dataset(self._frame(X), y, settings, sample_weight, groups, split_by, validation)
+        dataset = as_dataset(
+            self._frame(X), y, settings, sample_weight, groups, split_by, checked, validation
+        )
         monitor = Monitor(checkpoint=None if checkpoint is None else Path(checkpoint))
-        return self.adopt(fit_model(dataset, settings, monitor))
+        return self.adopt(
+            *fit_model(dataset, settings, monitor), X.index if isinstance(X, pd.Series) else None
+        )
 
     def _frame(self, X: Any) -> pd.DataFrame:
         return Pictures.of(X).as_frame()

@@ -29,5 +29,5 @@ def load(path: str | Path) -> Any:
     """
     model = load_model(path)
     for_tables = EllipticRegressor if model.labels is None else EllipticClassifier
-    kind = EllipticImageModel if model.featurizer.schema.has_images else for_tables
+    kind = EllipticImageModel if model.featurizer.schema.is_image_set else for_tables
     return kind(**{field.name: getattr(model.settings, field.name) for field in fields(kind)}).adopt(model)

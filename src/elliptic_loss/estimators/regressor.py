@@ -37,10 +37,15 @@ class EllipticRegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
             feature, `"rows"`, or None. `"auto"` looks for a date or period, then for drift along the rows.
         categorical: Columns to read as categories, whatever they look like.
         numeric: Columns to read as numbers. Text in them counts as missing.
+        text: Columns to read as prose, whatever they look like.
+        text_model: The sentence encoder's name or folder, or None for n-grams alone. `"auto"` is
+            all-MiniLM-L6-v2, which is downloaded once, if the extra `text` is installed.
         drop: Columns to leave out.
         missing: For each column, a value or values that mean missing, such as `{"age": -1}`.
         decimal: `"."` or `","`, where numbers in text are ambiguous.
         date_order: `"dmy"`, `"mdy"` or `"ymd"`, where dates in text are ambiguous.
+        backbone: The timm model that sees a column of image paths, frozen. `"auto"` is DINOv2-S.
+        size: The side of the square that those images are resized to.
 
     Examples:
         >>> from sklearn.datasets import load_diabetes

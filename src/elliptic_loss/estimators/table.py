@@ -13,25 +13,33 @@ from elliptic_loss.errors import InputError
 from elliptic_loss.estimators.arguments import as_dataset
 from elliptic_loss.estimators.base import Estimator
 from elliptic_loss.model.fitting import fit_model
-from elliptic_loss.settings import ColumnSettings
+from elliptic_loss.settings import BackboneSettings, ColumnSettings
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TableEstimator(ColumnSettings, Estimator):
+class TableEstimator(ColumnSettings, BackboneSettings, Estimator):
     """An estimator whose X is a table."""
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, split_by: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        split_by: Any = None,
+        checked: Any = None,
     ) -> Self:
         """Train on a raw table.
 
         Args:
-            X: A DataFrame of pandas, Polars or Arrow, a dict of columns, a list of records, an array or a
-                sparse matrix. Gaps, categories and dates stay raw.
+            X: A DataFrame of pandas, Polars or Arrow, a dict of columns, a list of records, a list of
+                texts, an array or a sparse matrix. Gaps, categories, dates, prose and vectors stay raw.
             y: A label or a value for each row. A regressor also takes several values, as (rows, outputs).
             sample_weight: How much each row counts beside the others.
             groups: Each row's subpopulation. Given here, it takes no column away from the features.
             split_by: Each row's unit, which stays within one fold. It takes no column away either.
+            checked: The true label or value in the rows that a person has checked, and None or NaN in the
+                others. y stays as it was given. The model then predicts true labels.
 
         Returns:
             The estimator itself.
@@ -42,10 +50,13 @@ class TableEstimator(ColumnSettings, Estimator):
             >>> EllipticRegressor(epochs=5).fit(X, X["dose"] ** 2, split_by=[*range(20)] * 3).columns_
             {'dose': 'number', 'ward': 'category'}
         """
-        check_row_order(X=X, y=y, sample_weight=sample_weight, groups=groups, split_by=split_by)
+        check_row_order(
+            X=X, y=y, sample_weight=sample_weight, groups=groups, split_by=split_by, checked=checked
+        )
         settings = replace(self._settings(), task="classification" if is_classifier(self) else "regression")
-        dataset = as_dataset(as_frame(X), y, settings, sample_weight, groups, split_by)
-        return self.adopt(replace(fit_model(dataset, settings), named=has_column_names(X)))
+        dataset = as_dataset(as_frame(X), y, settings, sample_weight, groups, split_by, checked)
+        model, issues = fit_model(dataset, settings)
+        return self.adopt(replace(model, named=has_column_names(X)), issues, dataset.frame.index)
 
     def _frame(self, X: Any) -> pd.DataFrame:
         frame = as_frame(X)
@@ -60,7 +71,7 @@ class TableEstimator(ColumnSettings, Estimator):
 
     @property
     def columns_(self) -> dict[str, str]:
-        """How each column was read: as a number, category or date, or else why it was left out."""
+        """How each column was read, such as "number", "category" or "text", or else why it was left out."""
         return self._model.featurizer.schema.kinds
 
     @property

@@ -13,6 +13,7 @@ from elliptic_loss.extrapolation.experts import HALF_LIFE
 from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Method, Network, Problem, State
 from elliptic_loss.networks.members import Members
 from elliptic_loss.networks.mlp import MLPConfig
+from elliptic_loss.training.inputs import TableInputs
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge
 from elliptic_loss.training.search import search
@@ -54,7 +55,8 @@ class CutTraining:
     """Trains members that each learn from one set of `known` rows.
 
     Attributes:
-        job: The first stage's, which gives the inputs, the method and the recipe.
+        job: The first stage's, which gives the method and the recipe. Any targets of its folds are the sets'.
+        inputs: Those of all the sets.
         config: Of the model's network.
         known: The rows that each set's members may learn from.
         inside: (N,), the set whose members leave a known row out to choose their stopping point, or -1.
@@ -62,6 +64,7 @@ class CutTraining:
     """
 
     job: Job
+    inputs: TableInputs
     config: MLPConfig
     known: list[np.ndarray]
     inside: np.ndarray
@@ -100,7 +103,9 @@ class CutTraining:
         steps = min(math.ceil(share * self.job.recipe.steps), _MOST_STEPS)
         recipe = structs.replace(self.job.recipe, steps=steps, checks=_CHECKS, drop_after=None)
         fold = torch.tensor(np.where(self.inside < count, self.inside, -1))
-        return replace(self.job, fold=fold, fold_draws=draws, folds_differ=False, recipe=recipe)
+        targets = None if self.job.fold_targets is None else self.job.fold_targets[:count]
+        job = replace(self.job, inputs=self.inputs.first(count), fold_draws=draws, fold_targets=targets)
+        return replace(job, fold=fold, folds_differ=False, recipe=recipe)
 
     def _train(self, job: Job, done_before: float) -> Members:
         found = search(job, Judge(job), after_step=lambda done, _: self.progress(done_before + done / 2))

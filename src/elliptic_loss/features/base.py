@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import astuple
 
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.numbers import TableMark
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 # The sections of the feature matrix, in their order. The network embeds the quantities.
-QUANTITIES, GAPS, POINT_MASSES, INDICATORS = range(4)
+QUANTITIES, GAPS, POINT_MASSES, INDICATORS, VECTORS, LEARNT = range(6)
 # Is told the share of a task that is done.
 Progress = Callable[[float], None]
 
@@ -66,6 +67,7 @@ class Workspace:
         task: Announces a long task by its name, and may return a function to be told its progress.
         training: Whether the features are for training, which allows lower precision and several ranks.
         memory: Results that this workspace has computed already.
+        vector_spread: The standard deviation that the features of a vector are to have, on average.
     """
 
     settings: Settings = field(default_factory=Settings)
@@ -73,6 +75,7 @@ class Workspace:
     task: Callable[[str], Progress | None] = lambda name: None
     training: bool = False
     memory: dict[str, np.ndarray] = field(default_factory=dict)
+    vector_spread: float = 1.0
 
 
 class Encoder(Record, tag_field="encoder"):
@@ -91,6 +94,10 @@ class Encoder(Record, tag_field="encoder"):
         """Features are sorted by this, and then by their columns' names."""
         return (self.section,)
 
+    def values_in(self, typed: pd.DataFrame) -> pd.Series:
+        """Return what it encodes of a typed frame."""
+        return typed[self.column]
+
     def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
         """Write the features of the typed `values` into `block`, which is zeros of shape (rows, width)."""
         raise NotImplementedError
@@ -101,6 +108,14 @@ class Encoder(Record, tag_field="encoder"):
 
     def restore(self, tensors: "dict[str, Tensor]") -> None:
         """Take back what `tensors` returned."""
+
+    def stored_under(self, position: int) -> str:
+        """Return the prefix of its tensors in a model file. Encoders that share one store them once."""
+        return f"encoder/{position}"
+
+    def __reduce__(self) -> Any:
+        """msgspec would copy and pickle the fields alone, without the weights."""
+        return type(self), astuple(self), getattr(self, "__dict__", None)
 
 
 class MissingIndicator(Encoder, tag="missing"):
@@ -141,7 +156,7 @@ class Column(Record, tag_field="kind"):
 
 
 class UnusedColumn(Column, tag="unused"):
-    """A column that gives no features. The `reason` is "id", "text", "constant" or "dropped"."""
+    """A column that gives no features. The `reason` is "id", "constant", "dropped", or an unread kind."""
 
     reason: str = "dropped"
 

@@ -1,31 +1,36 @@
 """Columns of categories."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 from msgspec import field
+from sklearn.preprocessing import normalize
 
 from elliptic_loss import limits
 from elliptic_loss.cells.meanings import names_a_code
 from elliptic_loss.cells.names import names_a_key
+from elliptic_loss.cells.ngrams import character_ngrams
 from elliptic_loss.cells.spellings import Spelling, declared_spelling, feature_spelling, is_declared
 from elliptic_loss.cells.text import TEXT, ColumnText, matches
 from elliptic_loss.cells.truths import TRUTH, in_pair, mixed_pair, truth_pair
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import Column, Encoder, RawColumn, UnusedColumn, Workspace
 from elliptic_loss.features.unused import FEW_ROWS, is_key
+from elliptic_loss.privacy import FEWEST_ROWS
 
-_MOST_LEVELS = 512
-# A rarer level teaches nothing, and its name could point at a person.
-_FEWEST_ROWS = 3
-_MANY_LEVELS = 100
+_MOST_INDICATORS = 512
+# A column with more levels is encoded through the target, and only its common ones get indicators.
+MANY_LEVELS, _COMMON_ROWS = 16, 20
+_LEVELS_OF_AN_ID = 100
+_LEAST_LIKENESS = 0.5
 
 
 def room_for_levels(rows: int) -> int:
-    """Return how many features all categories together may have. A very long table gets fewer."""
-    return min(_MOST_LEVELS, limits.MAX_CELLS // max(rows, 1))
+    """Return how many indicators all categories together may have. A very long table gets fewer."""
+    return min(_MOST_INDICATORS, limits.MAX_CELLS // max(rows, 1))
 
 
 def has_categorical_dtype(cells: pd.Series) -> bool:
@@ -34,10 +39,27 @@ def has_categorical_dtype(cells: pd.Series) -> bool:
     return cells.dtype == object and pd.api.types.infer_dtype(cells) == "boolean"
 
 
+def has_many_levels(typed: pd.Series) -> bool:
+    return typed.dtype == TEXT and typed.nunique() > MANY_LEVELS
+
+
+def is_wordy(typed: pd.Series) -> bool:
+    """Whether the levels differ by their words, as job titles do, and not by their digits, as codes do."""
+    if typed.dtype != TEXT:
+        return False
+    levels = typed.dropna().drop_duplicates()
+    words = levels.str.replace(r"\S*\d\S*", "", regex=True).str.strip()
+    return bool(2 * words[words.str.len() >= 4].nunique() > len(levels))
+
+
 class OneHot(Encoder, tag="one-hot"):
-    """An encoder with an indicator for each of some levels. Any other level is all zeros."""
+    """An encoder with an indicator for each of some levels. Any other level is all zeros.
+
+    If they are `wordy`, another level is shared among those that are spelt much like it (Cerda et al. 2018).
+    """
 
     levels: tuple[str, ...]
+    wordy: bool = False
 
     @property
     def width(self) -> int:
@@ -47,6 +69,15 @@ class OneHot(Encoder, tag="one-hot"):
         codes = pd.Index(self.levels).get_indexer(values)
         rows = np.flatnonzero(codes >= 0)
         block[rows, codes[rows]] = 1
+        if self.wordy and (unknown := (codes < 0) & values.notna().to_numpy()).any():
+            codes, others = pd.factorize(values[unknown])
+            block[unknown] = self._shares(others)[codes]
+
+    def _shares(self, others: Iterable[str]) -> np.ndarray:
+        new, known = (normalize(character_ngrams(texts, 3, 3)) for texts in (others, self.levels))
+        likeness = (new @ known.T).toarray()
+        mass = np.where(likeness >= _LEAST_LIKENESS, likeness**8, 0)
+        return mass / mass.sum(1, keepdims=True).clip(1e-30)
 
 
 class CategoryColumn(Column, tag="category"):
@@ -95,16 +126,15 @@ class CategoryColumn(Column, tag="category"):
     @classmethod
     def fit_encoders(cls, typed: pd.DataFrame, workspace: Workspace) -> list[Encoder]:
         """The commonest levels of all the columns get the room."""
-        common = [
-            (-rows, position, level)
-            for position, (_, column) in enumerate(typed.items())
-            for level, rows in column.value_counts().items()
-            if rows >= _FEWEST_ROWS
-        ]
+        common = []
+        for position, (_, column) in enumerate(typed.items()):
+            counts = column.value_counts()
+            kept = counts[counts >= (_COMMON_ROWS if len(counts) > MANY_LEVELS else FEWEST_ROWS)]
+            common += [(-rows, position, level) for level, rows in kept.items()]
         levels: dict[str, list[str]] = {}
         for _, position, level in sorted(common)[: room_for_levels(len(typed))]:
             levels.setdefault(typed.columns[position], []).append(level)
-        return [OneHot(name, tuple(sorted(kept))) for name, kept in levels.items()]
+        return [OneHot(name, tuple(sorted(kept)), is_wordy(typed[name])) for name, kept in levels.items()]
 
 
 def _refuse_measurements(text: ColumnText) -> None:
@@ -131,7 +161,7 @@ def _reason_to_leave_out(text: ColumnText, counts: np.ndarray, declared: bool) -
         return "constant"
     # Whatever its dtype or its name, a column that differs in every row has no level to learn.
     unique = rows >= FEW_ROWS and distinct >= 0.9 * rows
-    most = np.inf if declared or names_a_code(text.name) else max(_MANY_LEVELS, rows / 2)
+    most = np.inf if declared or names_a_code(text.name) else max(_LEVELS_OF_AN_ID, rows / 2)
     if unique or distinct > min(limits.MAX_CATEGORIES, most):
-        return "text" if matches(text.texts, r"(\S+\s+){3}").mean() > 0.5 else "id"
+        return "id"
     return "id" if not declared and distinct > 1 and is_key(text.name, counts) else None

@@ -1,18 +1,23 @@
 """Columns of images. torch is imported only once there is one, so that an audit never loads it."""
 
+import os
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from os import PathLike
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.features.base import QUANTITIES, Column, Encoder, RawColumn, Workspace
+from elliptic_loss.features.base import VECTORS, Column, Encoder, RawColumn, Workspace
 from elliptic_loss.features.scaling import VectorScaling
+from elliptic_loss.io.images.listings import are_image_paths
 from elliptic_loss.io.images.pictures import Picture, Pictures
 from elliptic_loss.networks.backbone import Backbone
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+
+_SAMPLE_ROWS = 100
 
 
 class ImageEmbedding(Encoder, tag="image-embedding", dict=True):
@@ -22,7 +27,7 @@ class ImageEmbedding(Encoder, tag="image-embedding", dict=True):
     go to its linear head as they are; it has no `dimensions` until it has been trained.
     """
 
-    section = QUANTITIES
+    section = VECTORS
 
     backbone: Backbone
     dimensions: int = 0
@@ -37,7 +42,7 @@ class ImageEmbedding(Encoder, tag="image-embedding", dict=True):
 
     @property
     def width(self) -> int:
-        return self.dimensions if self.scaling is None else max(len(self.scaling.dimensions), 1)
+        return self.dimensions if self.scaling is None else self.scaling.width
 
     def embed(self, values: pd.Series, workspace: Workspace) -> np.ndarray:
         from elliptic_loss.features.embedding import embed_images
@@ -47,8 +52,8 @@ class ImageEmbedding(Encoder, tag="image-embedding", dict=True):
     def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
         if self.scaling is None:  # Only published weights give features that another run can reuse.
             block[:] = self.embed(values, Workspace(workspace.settings))
-        else:
-            block[:] = self.scaling(self.embed(values, workspace))
+        elif (present := values.notna().to_numpy()).any():
+            block[present] = self.scaling(self.embed(values[present], workspace))
 
     def tensors(self) -> "dict[str, Tensor]":
         return self.body.state_dict()
@@ -58,22 +63,34 @@ class ImageEmbedding(Encoder, tag="image-embedding", dict=True):
 
         self.body = restored_body(self.backbone, tensors)
 
-    def __reduce__(self) -> Any:
-        """msgspec would copy and pickle the fields alone, without the body."""
-        return type(self), (self.column, self.backbone, self.dimensions, self.scaling), self.__dict__
-
 
 class ImageColumn(Column, tag="image"):
-    """A column of `Picture` cells."""
+    """A column of `Picture` cells, or of the `paths` of image files. A blank path is a gap."""
 
     encoders = (ImageEmbedding,)
 
+    paths: bool = False
+
     @classmethod
     def infer(cls, raw: RawColumn) -> Column | None:
-        return cls(raw.name) if isinstance(raw.cells.iloc[0], Picture) else None
+        if isinstance(raw.cells.iloc[0], Picture):
+            return cls(raw.name)
+        if raw.cells.dtype.kind != "O":
+            return None
+        cells = raw.cells.dropna()
+        sample = cells.iloc[:: len(cells) // _SAMPLE_ROWS + 1]
+        names = [str(cell) if isinstance(cell, PathLike) else cell for cell in sample]
+        found = are_image_paths(names) and any(os.path.isfile(str(name).strip()) for name in names)  # noqa: PTH113
+        return cls(raw.name, raw.missing, paths=True) if found else None
 
     def read(self, raw: RawColumn) -> np.ndarray:
-        return raw.cells.to_numpy()
+        if len(raw.cells) and isinstance(raw.cells.iloc[0], Picture):
+            return raw.cells.to_numpy()
+        text = raw.text.as_categories(keeps_na=False)
+        paths = text.texts.to_pylist()
+        if paths:
+            (pictures := Pictures.of(paths)).check()
+        return text.spread(pictures.cells if paths else np.empty(0, object), None)
 
     @classmethod
     def fit_encoders(cls, typed: pd.DataFrame, workspace: Workspace) -> list[Encoder]:
@@ -81,9 +98,10 @@ class ImageColumn(Column, tag="image"):
 
         encoders: list[Encoder] = []
         for name, cells in typed.items():
-            backbone, frozen = choose_backbone(Pictures(cells), workspace.settings)
+            backbone, frozen = choose_backbone(Pictures(cells.dropna()), workspace.settings)
             encoders.append(encoder := ImageEmbedding(name, backbone))
             if frozen:
-                vectors = encoder.embed(cells, workspace)
-                encoder.dimensions, encoder.scaling = vectors.shape[1], VectorScaling.fit(vectors)
+                vectors = encoder.embed(cells.dropna(), workspace)
+                encoder.dimensions = vectors.shape[1]
+                encoder.scaling = VectorScaling.fit_as_block(vectors, workspace.vector_spread)
         return encoders

@@ -1,5 +1,6 @@
 """Standardising numbers, so that one σ suits every feature and no outlier dominates a distance."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -50,11 +51,23 @@ class VectorScaling(Record):
 
     @classmethod
     def fit(cls, vectors: np.ndarray) -> Self:
-        scalings = (Scaling.fit(values.astype(np.float64)) for values in vectors.T)
-        return cls(tuple((index, scaling) for index, scaling in enumerate(scalings) if scaling.spread > 0))
+        present = (values[~np.isnan(values)].astype(np.float64) for values in vectors.T)
+        scalings = ((index, Scaling.fit(values)) for index, values in enumerate(present) if len(values))
+        return cls(tuple((index, scaling) for index, scaling in scalings if scaling.spread > 0))
+
+    @classmethod
+    def fit_as_block(cls, vectors: np.ndarray, spread: float = 1.0) -> Self:
+        """Give all dimensions one scale, which keeps an embedding's distances and inflates no faint noise."""
+        own = cls.fit(vectors).dimensions
+        shared = math.hypot(*(scaling.spread for _, scaling in own)) / math.sqrt(len(own) or 1) / spread
+        return cls(tuple((index, Scaling(scaling.centre, shared)) for index, scaling in own))
+
+    @property
+    def width(self) -> int:
+        return max(len(self.dimensions), 1)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        scaled = np.zeros((len(vectors), max(len(self.dimensions), 1)), np.float32)
+        scaled = np.zeros((len(vectors), self.width), np.float32)
         for position, (index, scaling) in enumerate(self.dimensions):
             scaled[:, position] = scaling(vectors[:, index].astype(np.float64))
         return scaled

@@ -10,12 +10,15 @@ import pandas as pd
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.names import ColumnFinder, listed, names_a_key, names_an_index
 from elliptic_loss.cells.numbers import table_mark
+from elliptic_loss.cells.prose import mean_words
 from elliptic_loss.data.targets import Target
 from elliptic_loss.errors import InputError
 from elliptic_loss.features.base import Column, RawColumn, UnusedColumn
 from elliptic_loss.features.category import CategoryColumn, has_categorical_dtype
+from elliptic_loss.features.image import ImageColumn
 from elliptic_loss.features.kinds import KINDS
 from elliptic_loss.features.number import NumberColumn
+from elliptic_loss.features.text import TextColumn
 from elliptic_loss.io.tables.sizes import check_size
 from elliptic_loss.stored import Record
 
@@ -30,8 +33,8 @@ Rule = Callable[[RawColumn, type[Column] | None], Column]
 
 
 def _infer_column(raw: RawColumn, declared: type[Column] | None) -> Column:
-    kinds = [declared] if declared else [CategoryColumn] if has_categorical_dtype(raw.cells) else KINDS
-    return next(filter(None, (kind.infer(raw) for kind in kinds)))
+    kinds = (TextColumn, CategoryColumn) if has_categorical_dtype(raw.cells) else KINDS
+    return next(filter(None, (kind.infer(raw) for kind in ([declared] if declared else kinds))))
 
 
 class Schema(Record):
@@ -49,8 +52,9 @@ class Schema(Record):
         return {column.name: column.kind for column in self.columns}
 
     @property
-    def has_images(self) -> bool:
-        return "image" in self.kinds.values()
+    def is_image_set(self) -> bool:
+        """Whether the input is a set of images, and not a table, which may have a column of them."""
+        return len(self.columns) == 1 and isinstance(only := self.columns[0], ImageColumn) and not only.paths
 
     @classmethod
     def infer(
@@ -70,6 +74,7 @@ class Schema(Record):
         missing, dropped = _by_label(hints.missing, find), set(map(find, hints.drop))
         declared: dict[Any, type[Column]] = dict.fromkeys(map(find, hints.categorical), CategoryColumn)
         declared |= dict.fromkeys(map(find, hints.numeric), NumberColumn)
+        declared |= dict.fromkeys(map(find, hints.text), TextColumn)
         mark = cache(partial(table_mark, frame))
 
         def raw(label: Any) -> RawColumn:
@@ -87,7 +92,18 @@ class Schema(Record):
             )
             if column.kind == "id" and counts and NumberColumn.infer(raw(label)):
                 columns[label] = rule(replace(raw(label), declared=True), NumberColumn)
+            # And single words are more likely short texts than names of rows.
+            elif (
+                column.kind == "id" and counts and label != time and mean_words(raw(label).text.texts) >= 0.9
+            ):
+                columns[label] = rule(replace(raw(label), declared=True), TextColumn)
         return cls(tuple(columns.values()))
+
+    def without(self, *kinds: type[Column]) -> Self:
+        """Return the schema with the columns of these kinds left unread."""
+        return type(self)(
+            tuple(UnusedColumn(c.name, reason=c.kind) if isinstance(c, kinds) else c for c in self.columns)
+        )
 
     def read(self, frame: pd.DataFrame, hints: Hints = _NO_HINTS) -> pd.DataFrame:
         """Return the used columns, typed, in the order and under the names that they had at fit."""

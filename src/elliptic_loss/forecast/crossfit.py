@@ -22,7 +22,8 @@ class HeldOutErrors:
     """A model's `prediction` and `losses` on N rows that it was not trained on, at their `features` (N, d).
 
     `novelty` (N,) is their distance beyond what the features show. With `units` (N,), the forecast is for new
-    units. Rows whose `weights` are 0 are as good as absent.
+    units. Rows whose `weights` are 0 are as good as absent. If only some rows' labels are `verified`, those
+    calibrate the intervals.
     """
 
     features: np.ndarray
@@ -31,6 +32,7 @@ class HeldOutErrors:
     losses: np.ndarray
     units: np.ndarray | None = None
     weights: np.ndarray | None = None
+    verified: np.ndarray | None = None
 
     def fit(self, seed: int, rows: np.ndarray | slice = slice(None)) -> FittedForecast:
         """Fit the forecast to these rows."""
@@ -52,9 +54,20 @@ class HeldOutErrors:
 
     def conformal(self, truth: np.ndarray, rows: np.ndarray, expected: np.ndarray) -> Conformal:
         """Calibrate intervals on these rows, given their `expected` losses and the `truth` of all rows."""
+        if self.verified is not None and (kept := self.verified[rows]).any():
+            rows, expected = rows[kept], expected[kept]
         weights, units = (None if part is None else part[rows] for part in (self.weights, self.units))
         held_out = replace(self.prediction.take(rows), expected_loss=expected)
         return Conformal.fit(held_out, truth[rows], weights, units)
+
+    def expected_apart(self, fitted: FittedForecast) -> np.ndarray:
+        """Return every row's expected loss under a forecast that was `fitted` here, without its own loss."""
+        expected = np.zeros(len(self.losses))
+        if len(others := np.setdiff1d(np.arange(len(expected)), fitted.rows)):
+            own = self.prediction.take(others)
+            expected[others] = fitted.forecast.predict(self.features[others], own.outputs, own.chosen).loss
+        expected[fitted.rows] = fitted.expected
+        return expected
 
     def cross_fit(self, halves: list[np.ndarray], seed: int) -> Prediction:
         """Return the prediction with each half's forecast from the other. The halves hold every row."""

@@ -22,13 +22,17 @@ FirstStage = Callable[[], Tensor]
 
 @dataclass(frozen=True)
 class Problem:
-    """The rows' targets: class indices (N,), or standardised values (N, outputs) with no `classes`."""
+    """The rows' targets: class indices (N,), or standardised values (N, outputs) with no `classes`.
+
+    `dimensions` is how many continuous features a table has.
+    """
 
     y: Tensor
     classes: int = 0
     groups: Tensor | None = None
     worst: bool = False
     images: bool = False
+    dimensions: int = 0
 
     @property
     def outputs(self) -> int:

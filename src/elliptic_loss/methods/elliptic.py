@@ -15,6 +15,7 @@ from elliptic_loss.methods.erm import balanced_draw
 NO_BRIDGE: Hyperparameters = {"sigma": 0.0, "prob": 0.0}
 # (σ, the share of rows that are bridged). The mildest leaves half of them as they are.
 TABLE_BRIDGES = ((0.2, 0.5), (0.6, 1.0), (1.5, 1.0), (3.0, 1.0))
+_FEW_DIMENSIONS = 96
 FAR_SIGMAS = (0.0, 0.6, 2.0)
 IMAGE_BRIDGES = ((0.5, 0.5), (2.0, 1.0))
 
@@ -41,7 +42,9 @@ class Elliptic(Method):
         if self.sigma is not None:
             return [{"sigma": self.sigma, "prob": 1.0} | drift]
         grid = IMAGE_BRIDGES if problem.images else TABLE_BRIDGES
-        bridges = [{"sigma": sigma, "prob": prob} | drift for sigma, prob in grid]
+        # Noise averages out over many features, so it takes more of it to smooth as much.
+        growth = max(problem.dimensions / _FEW_DIMENSIONS, 1) ** 0.25
+        bridges = [{"sigma": round(growth * sigma, 1), "prob": prob} | drift for sigma, prob in grid]
         return [NO_BRIDGE | dict.fromkeys(drift, 0.0), *bridges]
 
     def far_candidates(self, problem: Problem, best: Hyperparameters) -> list[Hyperparameters]:

@@ -67,6 +67,11 @@ class Outcome:
     def __len__(self) -> int:
         return len(self.truth)
 
+    def take(self, rows: np.ndarray | slice) -> "Outcome":
+        """The outcome of some of the rows."""
+        parts = {name: getattr(self, name) for name in ("truth", "prediction", "proba", "groups", "units")}
+        return replace(self, **{name: part[rows] for name, part in parts.items() if part is not None})
+
     def constant(self, known: np.ndarray) -> "Outcome":
         """The same rows, answered with the mean or the commonest class of the `known` targets."""
         if self.classes is None:

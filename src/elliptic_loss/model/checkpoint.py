@@ -9,7 +9,7 @@ import msgspec
 import torch
 from torch import Tensor
 
-from elliptic_loss.archive import read_archive, write_archive
+from elliptic_loss.archive import filed, read_archive, under, write_archive
 from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.split import Split
 from elliptic_loss.errors import InputError, either, setting
@@ -22,6 +22,7 @@ from elliptic_loss.training.search import AfterStep
 
 # These change nothing that is learnt.
 _FREE_TO_CHANGE = ("device", "threshold")
+_SECOND = "corrected"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,33 @@ class Monitor:
             progress(done)
 
         return after_step
+
+
+class TwoStages:
+    """Keeps a later stage in the checkpoint beside the finished state of the first, which it builds on."""
+
+    def __init__(self, monitor: Monitor, run: Run, dataset: Dataset) -> None:
+        self._monitor, self._run, self._dataset = monitor, run, dataset
+        self._first: dict[str, Tensor] = {}
+        self.first_state = run.state and {k: t for k, t in run.state.items() if not k.startswith(_SECOND)}
+        self.second_state = under(_SECOND, run.state or {}) or None
+
+    def after_first(self, progress: Progress) -> AfterStep:
+        inner, self._first = (
+            self._monitor.after_step(self._run, self._dataset, progress),
+            self.first_state or {},
+        )
+
+        def after_step(done: float, state: Callable[[], dict[str, Tensor]]) -> None:
+            if done == 1 and self._monitor.checkpoint is not None and self._dataset.checked is not None:
+                self._first = state()
+            inner(done, state)
+
+        return after_step
+
+    def after_second(self, progress: Progress) -> AfterStep:
+        inner = self._monitor.after_step(self._run, self._dataset, progress)
+        return lambda done, state: inner(done, lambda: self._first | filed(_SECOND, state()))
 
 
 def read_checkpoint(path: Path | None, dataset: Dataset, workspace: Workspace) -> Run | None:

@@ -23,6 +23,7 @@ from elliptic_loss.forecast.outlook import Scatter
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.migrations import model_from_format_1
+from elliptic_loss.networks.blend import BlendConfig
 from elliptic_loss.networks.devices import torch_defaults
 from elliptic_loss.networks.linear import LinearConfig
 from elliptic_loss.networks.mlp import MLPConfig
@@ -37,7 +38,7 @@ class ModelDescription(Record):
 
     settings: dict[str, Any]
     featurizer: Featurizer
-    network: MLPConfig | LinearConfig
+    network: MLPConfig | LinearConfig | BlendConfig
     readout: Readout
     trials: tuple[Trial, ...]
     labels: list[str | bool | int | float] | None
@@ -66,7 +67,7 @@ def save_model(model: FittedModel, path: str | Path) -> None:
         fields["extrapolation"] = model.extrapolation.description()
         tensors |= filed("extrapolation", model.extrapolation.tensors())
     for position, encoder in enumerate(model.featurizer.encoders):
-        tensors |= filed(f"encoder/{position}", encoder.tensors())
+        tensors |= filed(encoder.stored_under(position), encoder.tensors())
     write_archive(path, "model", ModelDescription(**fields), tensors)
 
 
@@ -86,7 +87,7 @@ def load_model(path: str | Path) -> FittedModel:
 
 def _restored(described: ModelDescription, tensors: dict[str, Tensor]) -> FittedModel:
     for position, encoder in enumerate(described.featurizer.encoders):
-        encoder.restore(under(f"encoder/{position}", tensors))
+        encoder.restore(under(encoder.stored_under(position), tensors))
     if described.featurizer.width != described.network.inputs:
         raise ValueError("the features are not those of the network")
     labels = described.labels
@@ -104,10 +105,12 @@ def _restored(described: ModelDescription, tensors: dict[str, Tensor]) -> Fitted
 
 
 def _try_out(model: FittedModel) -> None:
-    """Any whole model can answer a row with nothing in it."""
+    """Any whole model can answer a row with next to nothing in it."""
     schema = model.featurizer.schema
     black, gaps = Pictures.of(np.zeros((1, 8, 8, 3), np.uint8)), pd.DataFrame(np.nan, [0], list(schema.kinds))
-    typed = model.read(black.as_frame() if schema.has_images else gaps)
+    typed = model.read(black.as_frame() if schema.is_image_set else gaps)
+    for name in (column.name for column in schema.used if column.kind == "text"):
+        typed[name] = pd.Series(["a"], dtype=object)  # A gap would not be shown to the sentence encoder.
     model.profile.shift(typed)
     prediction = model.predict_typed(typed)
     classes = {None if part is None else part.shape[-1] for part in (prediction.proba, model.labels)}

@@ -17,7 +17,7 @@ import pandas as pd
 from torch import Tensor
 from torch.nn.functional import pad
 
-from elliptic_loss.archive import filed, under
+from elliptic_loss.archive import filed, read_archive, under
 from elliptic_loss.cells.dates import Dates, dates_prevail, typed_dates
 from elliptic_loss.cells.names import as_names, name_key, names_a_key, names_an_index
 from elliptic_loss.cells.numbers import Notation, Numbers, typed_numbers
@@ -225,7 +225,9 @@ def _known_settings(old: Json, settings: Settings, fold: np.ndarray, data: Train
 def _featurizer(frame: pd.DataFrame, workspace: Workspace) -> Featurizer:
     """Fit as format 1's release did."""
     if isinstance(frame.iloc[0].get("image"), Picture):
-        backbone, frozen = choose_backbone(Pictures(frame["image"]), workspace.settings)
+        backbone, frozen = choose_backbone(
+            Pictures(frame["image"]), workspace.settings, ("resnet18.a1_in1k", None)
+        )
         encoder = ImageEmbedding("image", backbone)
         if frozen:
             scalings = map(_fitted_scaling, encoder.embed(frame["image"], workspace).T)
@@ -316,3 +318,8 @@ def comparison_from_format_1(old: Json, present: Settings) -> Json:
 def began_without_time(setup: Path) -> bool:
     """Whether a `compare` folder is from before the setting `time`, so that its runs scored random folds."""
     return "time" not in msgspec.json.decode(setup.read_bytes()).get("settings", {})
+
+
+def began_with_images_alone(checkpoint: Path | None) -> bool:
+    """Whether this is a run of format 1, in which no column of a listing was a feature beside the images."""
+    return checkpoint is not None and read_archive(checkpoint, "checkpoint").version == 1

@@ -1,5 +1,6 @@
 """All that a fit decides before its first step. A checkpoint holds it, so that a run ends as it began."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.backbone import SMALL_CNN
 from elliptic_loss.networks.image import ImageNetworkConfig
+from elliptic_loss.networks.linear import LinearConfig
 from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.settings import Settings
 from elliptic_loss.stored import Record
@@ -24,12 +26,15 @@ from elliptic_loss.training.recipe import Recipe, image_recipe, table_folds, tab
 # A network that is trained whole has no ensemble over folds. One of this many parts is held out instead.
 IMAGE_PARTS = 6
 _NEW_HEAD_RATE = 10.0
+# So many plain numbers may well be an embedding.
+_WIDE = 128
 
 
 class Plan(Record):
     """The decisions of a run. `settings` are the user's, and `data` is the digest of the raw dataset.
 
-    A run that `extrapolates` ends with a second stage, on later periods if there is a `time`.
+    A run that `extrapolates` ends with a second stage, on later periods if there is a `time`. One with a
+    `linear_head` tries that beside its network.
     """
 
     settings: dict[str, Any]
@@ -43,6 +48,7 @@ class Plan(Record):
     data: str = ""
     time: TimeOrder | None = None
     extrapolates: bool = False
+    linear_head: LinearConfig | None = None
 
 
 class Run(NamedTuple):
@@ -74,6 +80,7 @@ def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -
     split = split_of(data, settings, seed := seed_of(settings))
     rows, epochs, outputs = len(split.training(0)), settings.count("epochs"), supervision.problem.outputs
     network: MLPConfig | ImageNetworkConfig
+    featurizer, linear_head = data.featurizer, None
     if encoder := data.fine_tuned:
         pretrained = bool(settings.pretrained) and encoder.backbone.name != SMALL_CNN
         head_rate, batch_size = _NEW_HEAD_RATE if pretrained else 1.0, settings.count("batch_size", least=2)
@@ -81,11 +88,15 @@ def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -
         recipe = image_recipe(rows, pretrained, epochs, batch_size, settings.accumulate)
         recipe = replace(recipe, **settings.recipe or {})
     else:
-        network = MLPConfig.for_table(data.features, data.featurizer.quantities, outputs)
+        network = MLPConfig.for_table(data.features, featurizer.quantities, outputs)
         recipe = table_recipe(rows, epochs)
-    readings = data.dataset.target.reading, supervision.scale, data.featurizer
-    candidates = supervision.method.candidates(supervision.problem)
+        if featurizer.continuous > featurizer.quantities or featurizer.continuous >= _WIDE:
+            linear_head = LinearConfig(featurizer.width, outputs)
+    readings = data.dataset.target.reading, supervision.scale, featurizer
+    problem = dataclasses.replace(supervision.problem, dimensions=featurizer.continuous)
+    candidates = supervision.method.candidates(problem)
     time = data.timeline.order if data.timeline else None
     extrapolates = data.pictures is None and data.dataset.validation is None
-    plan = Plan(settings.to_json(), seed, *readings, network, candidates, recipe, "", time, extrapolates)
+    plan = Plan(settings.to_json(), seed, *readings, network, candidates, recipe)
+    plan = replace(plan, time=time, extrapolates=extrapolates, linear_head=linear_head)
     return Run(plan, split, codes_of(data.dataset.groups))

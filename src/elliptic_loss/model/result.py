@@ -11,6 +11,7 @@ from elliptic_loss.extrapolation.lessons import Rehearsals
 from elliptic_loss.features.timeline import Timeline
 from elliptic_loss.forecast.conformal import Conformal
 from elliptic_loss.forecast.crossfit import HeldOutErrors
+from elliptic_loss.labels.issues import LabelIssues
 from elliptic_loss.model.fitted import FittedModel
 
 # Positions among the scored rows, and a calibration for them that has not seen them.
@@ -21,6 +22,7 @@ Calibrations = list[tuple[np.ndarray, Conformal | None]]
 class Fit:
     """A fitted `model`, with its out-of-fold `errors` and the `fold` of each row that was held out.
 
+    `truth` has those rows' labels as the model takes them to be, and `issues` its findings on the given ones.
     With a `timeline`, the rows that are scored are its later ones, as the `rehearsals` predict them. Only the
     model is ever saved, since the rest has a value for each row.
     """
@@ -28,6 +30,8 @@ class Fit:
     model: FittedModel
     errors: HeldOutErrors
     fold: np.ndarray
+    truth: np.ndarray
+    issues: LabelIssues
     timeline: Timeline | None = None
     rehearsals: Rehearsals | None = None
 
@@ -41,13 +45,13 @@ class Fit:
             return self._later[0]
         return self.errors.cross_fit(self.halves, seed=0) if forecast else self.errors.prediction
 
-    def calibrations(self, prediction: Prediction, truth: np.ndarray) -> Calibrations:
+    def calibrations(self, prediction: Prediction) -> Calibrations:
         """Calibrate intervals for what `held_out` gave, so that no row sets its own."""
         if self.timeline is not None:
             return self._later[1]
         expected, (first, second) = np.asarray(prediction.expected_loss), self.halves
         pairs = (first, second), (second, first)
-        return [(own, self.errors.conformal(truth, other, expected[other])) for own, other in pairs]
+        return [(own, self.errors.conformal(self.truth, other, expected[other])) for own, other in pairs]
 
     @cached_property
     def _later(self) -> tuple[Prediction, Calibrations]:

@@ -113,8 +113,15 @@ class Supervision:
     def _standardise(self, values: np.ndarray, weights: np.ndarray | None) -> Tensor:
         self.scale = scale = self.scale or TargetScale.fit(values, weights)
         self.truth = scale.winsorised(values)
-        spread = np.where(np.array(scale.spread) > 0, scale.spread, 1)
-        return torch.tensor((self.truth - scale.centre) / spread, dtype=torch.float32)
+        return torch.tensor(self.standardised(self.truth), dtype=torch.float32)
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        assert self.scale is not None
+        return (values - self.scale.centre) / np.where(np.array(self.scale.spread) > 0, self.scale.spread, 1)
+
+    def in_own_units(self, standardised: np.ndarray) -> np.ndarray:
+        assert self.scale is not None
+        return standardised * self.scale.spread + self.scale.centre
 
     def objection(self) -> str | None:
         """Say why the method does not apply to these targets, if it does not."""

@@ -11,7 +11,8 @@ from msgspec import structs
 
 from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.keys import codes_of
-from elliptic_loss.data.split import copies_in, joined, repeats_by_chance
+from elliptic_loss.data.outliers import winsorised
+from elliptic_loss.data.split import Split, copies_in, joined, repeats_by_chance
 from elliptic_loss.data.targets import TargetReading
 from elliptic_loss.errors import InputError, TrainingWarning, setting
 from elliptic_loss.features.base import Workspace
@@ -23,6 +24,7 @@ from elliptic_loss.features.time_order import TimeOrder, find_time
 from elliptic_loss.features.timeline import Timeline
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.interpolated import originals
+from elliptic_loss.model.learnt import INNER_FOLDS, LearntFeatures
 from elliptic_loss.model.near_copies import thumbnails, with_near_copies
 from elliptic_loss.training.inputs import ImageInputs, TableInputs
 
@@ -38,7 +40,8 @@ class TrainingData:
         dataset: The rows. A table of counts is expanded into its cases.
         schema: The reading of the columns.
         typed: The used columns, as the schema reads them.
-        pictures: The images, or None for a table.
+        pictures: The images of a set of images, or None for a table.
+        source: For a table of counts, the row that each case came from.
     """
 
     def __init__(
@@ -58,7 +61,8 @@ class TrainingData:
             featurizer.schema if featurizer else Schema.infer(dataset.frame, hints, target=dataset.target)
         )
         self.typed = self.schema.read(dataset.frame, hints)
-        self.pictures = Pictures(self.typed["image"]) if self.schema.has_images else None
+        self.pictures = Pictures(self.typed["image"]) if self.schema.is_image_set else None
+        self.source: np.ndarray | None = None
         self._undid_interpolation = False
         if self.dataset.classes and (featurizer is None or featurizer.undid_interpolation):
             self._undo_interpolation()
@@ -69,6 +73,7 @@ class TrainingData:
             and repeats_by_chance(self.typed)
         ):
             self.dataset, self.typed = replace(dataset.take(cases), weights=None), self.typed.iloc[cases]
+            self.source = cases
 
     def _undo_interpolation(self) -> None:
         source = originals(self.typed, self.dataset.y)
@@ -83,12 +88,31 @@ class TrainingData:
 
     @cached_property
     def featurizer(self) -> Featurizer:
-        fitted = Featurizer.fit(self.schema, self.typed, self.workspace)
+        classes = len(self.dataset.classes)
+        outputs = classes if classes > 2 else self.dataset.y.size // len(self.dataset)
+        fitted = Featurizer.fit(self.schema, self.typed, self.workspace, outputs)
         return structs.replace(fitted, undid_interpolation=self._undid_interpolation)
 
     @cached_property
     def features(self) -> np.ndarray:
+        """Those that are learnt from the targets are zeros here, since they depend on the folds."""
         return self.featurizer.transform(self.typed, self.workspace)
+
+    @cached_property
+    def learnt(self) -> LearntFeatures:
+        dataset = self.dataset
+        y = dataset.y if dataset.classes else winsorised(dataset.y.reshape(len(dataset), -1))
+        weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
+        return LearntFeatures(self.featurizer, self.typed, y, weights / weights[weights > 0].mean())
+
+    def inputs_knowing(self, known: np.ndarray, seed: int) -> TableInputs | ImageInputs:
+        """Return the inputs of S sets of members, each of which may know only some rows' labels: (S, N)."""
+        if not self.featurizer.target_encoders:
+            return self.inputs()
+        inner = Split.of(self.dataset, self.copies, INNER_FOLDS, seed).fold
+        return TableInputs(
+            torch.from_numpy(self.features), torch.from_numpy(self.learnt.for_sets(known, inner))
+        )
 
     @cached_property
     def copies(self) -> np.ndarray:
@@ -103,6 +127,8 @@ class TrainingData:
         if self.pictures is not None:
             if settings.time_rule in ("column", "rows"):
                 raise InputError(f"{setting('time')} is for tables, and not for images.")
+            return None
+        if self.dataset.validation is not None:  # The user has said which rows to hold out.
             return None
         order = self._time if self._resumed else find_time(settings, frame, self.typed, self._drifts)
         if order is None:

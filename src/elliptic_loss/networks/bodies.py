@@ -26,15 +26,24 @@ def timm_backbone(name: str, size: int | None) -> Backbone:
     """Describe one of timm's models, at its own size unless another is given."""
     with torch.device("meta"):
         config: Any = _timm_model(name, pretrained=False).pretrained_cfg
-    native = config["input_size"][-1]
-    if config.get("fixed_input_size") and size not in (None, native):
-        raise InputError(f"{name} takes images of {native} pixels only, but {setting('size')} is {size}.")
-    return Backbone(name, size or native, tuple(map(float, config["mean"])), tuple(map(float, config["std"])))
+    native, mean, std = config["input_size"][-1], *(tuple(map(float, config[k])) for k in ("mean", "std"))
+    backbone = Backbone(name, size or native, mean, std)
+    if config.get("fixed_input_size") and backbone.size != native:
+        try:
+            with torch.device("meta"):
+                new_body(backbone).eval()(torch.zeros(1, 3, backbone.size, backbone.size))
+        except (AssertionError, TypeError, RuntimeError, ValueError, ZeroDivisionError) as error:
+            raise InputError(
+                f"{name} cannot take images of {size} pixels. Try {setting('size', native)}."
+            ) from error
+    return backbone
 
 
 def new_body(backbone: Backbone, pretrained: bool = False) -> nn.Module:
     """Return a map from images (B, 3, H, W) to features (B, d). Only `pretrained` downloads anything."""
-    return _small_cnn() if backbone.name == SMALL_CNN else _timm_model(backbone.name, pretrained)
+    return (
+        _small_cnn() if backbone.name == SMALL_CNN else _timm_model(backbone.name, pretrained, backbone.size)
+    )
 
 
 def published_body(backbone: Backbone) -> nn.Module:
@@ -63,12 +72,15 @@ def normalised(pixels: Tensor, backbone: Backbone) -> Tensor:
     return torch.addcmul(shift, pixels.flatten(-2).float(), scale).view(pixels.shape)
 
 
-def _timm_model(name: str, pretrained: bool) -> nn.Module:
+def _timm_model(name: str, pretrained: bool, size: int | None = None) -> nn.Module:
     timm = require("timm", "vision")
     # A prefix such as hf-hub: would make timm fetch or read whatever the name points to.
     if ":" in name or "/" in name or not timm.is_model(name):
         raise InputError(f"The backbone must be {SMALL_CNN} or a name that timm lists, but is {name!r}.")
     try:
-        return timm.create_model(name, pretrained=pretrained, num_classes=0)
+        config = timm.get_pretrained_cfg(name)
+        # timm then interpolates the embeddings of the positions.
+        resized = size and config and config.fixed_input_size and size != config.input_size[-1]
+        return timm.create_model(name, pretrained, num_classes=0, **({"img_size": size} if resized else {}))
     except (RuntimeError, OSError) as error:
         raise InputError(f"The backbone {name} could not be had: {str(error).splitlines()[0]}") from error

@@ -13,6 +13,9 @@ class LinearConfig(Record, tag="linear", tag_field="network"):
     inputs: int
     outputs: int
 
+    def build(self, members: int) -> "Linear":
+        return Linear(torch.zeros(members, self.inputs, self.outputs), torch.zeros(members, 1, self.outputs))
+
     def restore(self, tensors: dict[str, Tensor]) -> "Linear":
         check_shapes(tensors, {"weight": (self.inputs, self.outputs), "bias": (1, self.outputs)})
         return Linear(tensors["weight"], tensors["bias"])

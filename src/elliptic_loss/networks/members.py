@@ -34,6 +34,10 @@ class Members(nn.Module):
         """Return a parameter's factors on the learning rate and on the weight decay."""
         return 1.0, 1.0
 
+    def is_hidden_weight(self, name: str) -> bool:
+        """Whether a parameter is each member's matrix of a hidden layer."""
+        return False
+
     def holding(self, tensors: dict[str, Tensor]) -> Self:
         """Return a copy with these weights, of any number of members."""
         copy = deepcopy(self)

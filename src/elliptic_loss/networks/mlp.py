@@ -117,6 +117,9 @@ class MLP(Members):
     def rates(self, name: str) -> tuple[float, float]:
         return self.config.rates.get(name, 1.0), float(name.startswith("weight_"))
 
+    def is_hidden_weight(self, name: str) -> bool:
+        return name in (f"weight_{layer}" for layer in range(len(self.config.widths) - 1))
+
     def forward(self, x: Tensor, mix: Mix | None = None) -> Tensor:
         (weight, bias), *hidden, (last_weight, last_bias) = (
             (getattr(self, f"weight_{layer}"), getattr(self, f"bias_{layer}"))

@@ -23,6 +23,31 @@ class Thumbnail:
     expected_loss: float
 
 
+@dataclass(frozen=True)
+class Confusion:
+    """About how many `rows` of the class `true` have the label `given`, and their `share` of that class."""
+
+    true: str
+    given: str
+    rows: int
+    share: float
+
+
+@dataclass(frozen=True)
+class LabelNoise:
+    """The estimated `share` of wrong training labels. Of the `checked` ones, so many were `wrong`.
+
+    Checked rows that are `representative` give the `interval` of that share.
+    """
+
+    share: float
+    checked: int
+    wrong: int
+    representative: bool
+    interval: tuple[float, float] | None
+    confusions: list[Confusion]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FitReport:
     """The contents of a training report.
@@ -50,6 +75,8 @@ class FitReport:
     columns: Sequence[tuple[str, str]] = ()  # (name, kind)
     notes: Sequence[str] = ()
     thumbnails: Sequence[Thumbnail] = ()
+    noise: LabelNoise | None = None
+    label_files: Sequence[str] = ()  # the names of labels.csv and review.csv
 
     @cached_property
     def scores(self) -> dict[str, Scores]:

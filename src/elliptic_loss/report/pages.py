@@ -13,7 +13,13 @@ from elliptic_loss.report import plots, wording
 from elliptic_loss.report.contents import THUMBNAILS_FILE, AuditReport, CompareReport, FitReport
 from elliptic_loss.report.drawing import data_url
 from elliptic_loss.report.ranking import ranked_rows
-from elliptic_loss.report.verdicts import Conclusion, conclude_audit, conclude_compare, conclude_fit
+from elliptic_loss.report.verdicts import (
+    Conclusion,
+    conclude_audit,
+    conclude_compare,
+    conclude_fit,
+    noise_sentences,
+)
 from elliptic_loss.report.wording import Scale
 
 # Tables and lists stop here, so that the page stays small. The JSON beside it has the rest.
@@ -33,12 +39,17 @@ _TEMPLATES.filters.update(
     counted=wording.counted,
     shortened=wording.shortened,
     settings=wording.settings_text,
+    noise_sentences=noise_sentences,
     png=lambda content: data_url("png", content),
 )
 
 
 def write_fit_report(report: FitReport, path: str | Path) -> None:
-    with_sigma = [c for c in report.candidates if "sigma" in c.settings and c.validation_loss is not None]
+    with_sigma = [
+        c
+        for c in report.candidates
+        if "sigma" in c.settings and c.validation_loss is not None and not c.linear
+    ]
     riskiest = []
     if report.expected_loss is not None:
         order = np.argsort(-report.expected_loss, kind="stable")[:_MOST_LINES]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from elliptic_loss.forecast.outlook import ExpectedScore
 from elliptic_loss.metrics.intervals import Difference, Verdict, interval, paired_difference
 from elliptic_loss.metrics.outcome import Outcome
-from elliptic_loss.report.contents import AuditReport, CompareReport, FitReport
+from elliptic_loss.report.contents import AuditReport, CompareReport, FitReport, LabelNoise
 from elliptic_loss.report.ranking import RankedRow, ranked_rows
 from elliptic_loss.report.wording import Scale, counted, number, percent, shortened
 
@@ -53,6 +53,26 @@ def conclude_fit(report: FitReport) -> Conclusion:
         sentences.append(f"It is not clearly better than {_CONSTANT}, which scores {scale.value(constant)}.")
         tone = "worse" if tone == "worse" else "no clear difference"
     return Conclusion(tone, sentences)
+
+
+def noise_sentences(noise: LabelNoise) -> list[str]:
+    """Say how many training labels are wrong, and how far to trust that."""
+    if not noise.checked:
+        return [
+            f"About {percent(noise.share)} of the training labels look wrong to the model. Without checked "
+            "rows, it takes some hard rows for errors, and misses errors that follow a pattern."
+        ]
+    span = "" if noise.interval is None else " (95% interval {} to {})".format(*map(percent, noise.interval))
+    sentences = [
+        f"{noise.wrong:,} of {counted(noise.checked, 'checked label')} were wrong, "
+        f"which makes about {percent(noise.share)} of all{span}."
+    ]
+    if not noise.representative:
+        sentences.append(
+            "The checked rows are more or less doubtful than the others, so scores on them say little "
+            "about the rest, and only rows like them were corrected. Check the rows that review.csv lists."
+        )
+    return sentences
 
 
 def conclude_audit(report: AuditReport) -> Conclusion:

@@ -45,8 +45,8 @@ def settings_text(settings: Mapping[str, float]) -> str:
     >>> settings_text({"sigma": 0.5, "drift": 2}), settings_text({"sigma": 0})
     ('σ = 0.5, drift = 2', 'no bridge')
     """
-    parts = []
-    for name, value in settings.items():
+    parts = ["linear head"] if "linear" in settings else []
+    for name, value in (pair for pair in settings.items() if pair[0] != "linear"):
         shown = f"{value:.3g}" if isinstance(value, float) else value
         parts.append(f"{name} = {shown}" if name != "sigma" else f"σ = {shown}" if value else "no bridge")
     return ", ".join(parts) or "no settings"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,13 +13,31 @@ from elliptic_loss.networks.bodies import normalised
 
 @dataclass(frozen=True)
 class TableInputs:
-    """Features (N, d) that are held in memory."""
+    """Features (N, d) that are held in memory.
+
+    The last k may be learnt from the targets. Each fold then takes its own from `learnt` (F, N, k).
+    """
 
     x: Tensor
+    learnt: Tensor | None = None
 
     def take(self, rows: Tensor, device: torch.device, training: bool = False) -> Tensor:
-        """Return the inputs (*rows.shape, d) for row numbers on the CPU."""
-        return self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape).to(device, non_blocking=True)
+        """Return the inputs (M, B, d) for each member's row numbers on the CPU."""
+        x = self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        if self.learnt is not None:
+            fold = torch.arange(len(rows)) % len(self.learnt)
+            x[..., -self.learnt.shape[2] :] = self.learnt[fold[:, None], rows]
+        return x.to(device, non_blocking=True)
+
+    def of_folds(self, fold: np.ndarray | int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return the features of some rows as one fold has them, or as each row's own `fold` does."""
+        if self.learnt is None:
+            return self.x.numpy()[rows]
+        learnt = self.learnt.numpy()[fold, np.arange(len(self.x))[rows]]
+        return np.hstack([self.x.numpy()[rows, : -learnt.shape[1]], learnt])
+
+    def first(self, folds: int) -> "TableInputs":
+        return self if self.learnt is None else TableInputs(self.x, self.learnt[:folds])
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.methods.base import Hyperparameters, Method, Problem
+from elliptic_loss.networks.linear import LinearConfig
 from elliptic_loss.networks.members import Members
 from elliptic_loss.training.inputs import ImageInputs, TableInputs
 from elliptic_loss.training.recipe import Recipe
@@ -32,6 +33,7 @@ class Job:
             problem's. A later stage must build fold f's draws and targets without the labels of fold f.
         folds_differ: Whether the folds' class rates differ by more than chance, as a few large units' do.
         device: Where to train.
+        linear_head: With a configuration, every candidate is also tried with such a linear network.
     """
 
     inputs: TableInputs | ImageInputs
@@ -48,6 +50,7 @@ class Job:
     fold_targets: Tensor | None = None
     folds_differ: bool = False
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    linear_head: LinearConfig | None = None
 
     @property
     def folds(self) -> int:

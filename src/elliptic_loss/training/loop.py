@@ -14,6 +14,7 @@ from elliptic_loss.methods.base import Batch, State
 from elliptic_loss.networks.devices import mixed_precision, rank_and_world, seed_generators, summed_over_ranks
 from elliptic_loss.networks.members import Members
 from elliptic_loss.training.job import Job
+from elliptic_loss.training.muon import Muon
 
 _ORDER, _NOISE = 1, 2
 
@@ -148,19 +149,21 @@ def _shared_over_ranks(network: Members, job: Job) -> DistributedDataParallel:
 
 def _optimizer(network: Members, job: Job) -> torch.optim.Optimizer:
     recipe = job.recipe
-    by_rates: dict[tuple[float, float], list[Tensor]] = {}
+    by_rates: dict[tuple[float, float, bool], list[Tensor]] = {}
     for name, parameter in network.named_parameters():
-        by_rates.setdefault(network.rates(name), []).append(parameter)
+        muon = recipe.muon_rate > 0 and network.is_hidden_weight(name)
+        by_rates.setdefault((*network.rates(name), muon), []).append(parameter)
     groups = [
         {
             "params": parameters,
-            "peak": recipe.learning_rate * rate,
-            "weight_decay": recipe.weight_decay * decay,
+            "peak": (recipe.muon_rate if muon else recipe.learning_rate) * rate,
+            "weight_decay": recipe.weight_decay * decay * (0.5 if muon else 1),
+            "muon": muon,
         }
-        for (rate, decay), parameters in by_rates.items()
+        for (rate, decay, muon), parameters in by_rates.items()
     ]
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(groups, momentum=0.9)
     if recipe.optimizer == "adam":
         return torch.optim.Adam(groups, fused=True)
-    return torch.optim.AdamW(groups, betas=(0.9, 0.95), fused=True)
+    return Muon(groups, betas=(0.9, 0.95), fused=True)

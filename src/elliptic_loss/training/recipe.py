@@ -28,6 +28,8 @@ class Recipe(Record):
     # (Polyak and Juditsky 1992).
     averaging: float = 0.25
     accumulate: int = 1
+    # With a rate, "adamw" leaves the weights of hidden layers to Muon.
+    muon_rate: float = 0.0
 
     def rate_factor(self, step: int) -> float:
         """Warm up over the first twentieth, then fall to zero along a cosine."""
@@ -51,7 +53,13 @@ def table_recipe(rows: int, epochs: int | None = None) -> Recipe:
     batch_size = min(max(rows // 2, 8), 128) if rows < 15_000 else 256 if rows < 60_000 else 512
     steps = max(45 * rows ** (1 / 3), 6 * rows / batch_size) if epochs is None else epochs * rows / batch_size
     survivors = 2 if rows < 5_000 else 1
-    return Recipe(math.ceil(steps), batch_size, 1e-2, weight_decay=0.1, drop_after=4, survivors=survivors)
+    return Recipe(math.ceil(steps), batch_size, 1e-2, 0.1, drop_after=4, survivors=survivors, muon_rate=0.06)
+
+
+def linear_recipe(recipe: Recipe) -> Recipe:
+    """For a linear head beside a network with this recipe. A convex problem needs fewer and smaller steps."""
+    steps = min(recipe.steps, max(300, recipe.steps // 3))
+    return replace(recipe, steps=steps, learning_rate=3e-3, checks=6, drop_after=2, survivors=1)
 
 
 def image_recipe(

@@ -1,7 +1,7 @@
 """One stage of training: the search, the blend of its best candidates, and the readout."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -11,11 +11,13 @@ from torch import Tensor
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
 from elliptic_loss.limits import MAX_HELD_OUT_OUTPUTS
+from elliptic_loss.networks.blend import Blend
 from elliptic_loss.networks.members import Members
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge, rows_by_fold
 from elliptic_loss.training.loop import member_outputs
 from elliptic_loss.training.readout import Readout
+from elliptic_loss.training.recipe import linear_recipe
 from elliptic_loss.training.search import AfterStep, Search, search
 from elliptic_loss.training.trial import Trial
 
@@ -34,6 +36,7 @@ class Stage:
         out_of_fold: The prediction for each of `rows` by its own fold's members, blended and calibrated on
             the other folds. A single validation set has to serve for those choices too, and folds that
             differ are calibrated together.
+        by_fold: Gives each fold's prediction for any rows, whether its members trained on them or not.
     """
 
     network: Members
@@ -41,6 +44,7 @@ class Stage:
     trials: tuple[Trial, ...]
     rows: np.ndarray
     out_of_fold: Prediction
+    by_fold: Callable[[np.ndarray], list[Prediction]]
 
 
 def train_stage(
@@ -65,29 +69,54 @@ def train_stage(
             f"{MAX_HELD_OUT_OUTPUTS:,}. Use fewer rows, or merge classes."
         )
     judge = Judge(job)
-    found = search(job, judge, saved, after_step)
+    searches = [(job, search(job, judge, saved, after_step))]
+    if job.linear_head is not None:
+        # It is quick, so a resumed run does it again.
+        linear = replace(job, network=job.linear_head.build, recipe=linear_recipe(job.recipe))
+        searches.append((linear, search(linear, judge)))
     # Outputs are kept for the held-out rows only, at these places.
     place = (job.fold >= 0).cumsum(0) - 1
     padded, real = rows_by_fold(job.fold, job.folds)
-    stacked = member_outputs(job, found.best, padded.repeat(len(found.alive), 1))
-    if job.folds_differ:
-        stacked -= _fold_offsets(job, found.best)
-    outputs = torch.zeros(len(found.alive), len(rows), job.problem.outputs)
-    outputs[:, place[padded[real]]] = stacked.unflatten(0, (-1, job.folds))[:, real]
-    *fold_blends, blend = _best_blends(found, outputs[:, place[judge.rows]], judge, job.recipe.blend)
+    stacked = torch.cat([_outputs(job, found.best, padded) for _, found in searches])
+    outputs = torch.zeros(len(stacked), len(rows), job.problem.outputs)
+    outputs[:, place[padded[real]]] = stacked[:, real]
+    eligible = torch.cat([found.eligible[found.alive] for _, found in searches])
+    *fold_blends, blend = _best_blends(eligible, outputs[:, place[judge.rows]], judge, job.recipe.blend)
 
-    parts, owners = [], [fold[rows] == f for f in range(job.folds)]
+    parts, readouts, owners = [], [], [fold[rows] == f for f in range(job.folds)]
     for own, chosen in zip(owners, fold_blends, strict=True):
         # Calibrated on unlike folds alone, a fold would take on their class rates.
         others = ~own if job.folds > 1 and not job.folds_differ else np.ones_like(own)
         blended = outputs[chosen].mean(0).double().numpy()
-        parts.append(fit_readout(blended[others], rows[others])(blended[own]))
+        readouts.append(fit_readout(blended[others], rows[others]))
+        parts.append(readouts[-1](blended[own]))
     out_of_fold = Prediction.gathered(parts, [rows[own] for own in owners])
 
-    members = (torch.tensor(blend)[:, None] * job.folds + torch.arange(job.folds)).flatten()
+    def by_fold(asked: np.ndarray) -> list[Prediction]:
+        padded = torch.tensor(asked).expand(job.folds, -1)
+        every = torch.cat([_outputs(job, found.best, padded) for _, found in searches]).double().numpy()
+        return [readouts[f](every[chosen, f].mean(0)) for f, chosen in enumerate(fold_blends)]
+
+    networks, trials, first = [], list[Trial](), 0
+    for own_job, found in searches:
+        kept = [each - first for each in blend if 0 <= each - first < len(found.alive)]
+        members = (
+            torch.tensor(kept, dtype=torch.long)[:, None] * job.folds + torch.arange(job.folds)
+        ).flatten()
+        networks += [found.best.take(members).cpu().eval()] if kept else []
+        trials += _trials(job, found, kept, 1 / len(blend), linear=own_job is not job)
+        first += len(found.alive)
     readout = fit_readout(outputs[blend].mean(0).double().numpy(), rows)
-    network = found.best.take(members).cpu().eval()
-    return Stage(network, readout, _trials(job, found, blend), rows, out_of_fold)
+    network = networks[0] if len(networks) == 1 else Blend(networks).eval()
+    return Stage(network, readout, tuple(trials), rows, out_of_fold, by_fold)
+
+
+def _outputs(job: Job, network: Members, rows: Tensor) -> Tensor:
+    """Return each candidate's outputs (candidates, F, n, outputs) on each fold's rows (F, n)."""
+    outputs = member_outputs(job, network, rows.repeat(len(network) // job.folds, 1))
+    if job.folds_differ:
+        outputs -= _fold_offsets(job, network)
+    return outputs.unflatten(0, (-1, job.folds))
 
 
 def _fold_offsets(job: Job, network: Members) -> Tensor:
@@ -100,18 +129,17 @@ def _fold_offsets(job: Job, network: Members) -> Tensor:
     return (means - means.mean(1, keepdim=True)).flatten(0, 1)
 
 
-def _best_blends(found: Search, outputs: Tensor, judge: Judge, most: int) -> list[list[int]]:
-    """Return the best equal-weight blend by each of the judge's losses, as positions in `found.alive`."""
-    eligible = found.eligible[found.alive]
+def _best_blends(eligible: Tensor, outputs: Tensor, judge: Judge, most: int) -> list[list[int]]:
+    """Return the best equal-weight blend by each of the judge's losses, as positions among the candidates."""
     blends = [list(blend) for size in range(1, most + 1) for blend in combinations(range(len(outputs)), size)]
     blends = [blend for blend in blends if eligible[blend].all(0).any()]
     losses = [judge(outputs[b].mean(0)).where(eligible[b].all(0), torch.inf) for b in blends]
     return [blends[best] for best in torch.stack(losses).argmin(0)]
 
 
-def _trials(job: Job, found: Search, blend: list[int]) -> tuple[Trial, ...]:
+def _trials(job: Job, found: Search, blend: list[int], share: float, linear: bool) -> list[Trial]:
     alive, chosen = found.alive.tolist(), found.alive[blend].tolist()
-    return tuple(
-        Trial(settings, loss if np.isfinite(loss) else None, (c in chosen) / len(chosen), c not in alive)
+    return [
+        Trial(settings, loss if np.isfinite(loss) else None, share * (c in chosen), c not in alive, linear)
         for c, (settings, loss) in enumerate(zip(job.candidates, found.losses[:, -1].tolist(), strict=True))
-    )
+    ]

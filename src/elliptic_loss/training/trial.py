@@ -1,5 +1,7 @@
 """The record of one candidate."""
 
+from msgspec.structs import replace
+
 from elliptic_loss.stored import Record
 
 
@@ -11,16 +13,18 @@ class Trial(Record):
         validation_loss: On the held-out rows, or None if it diverged.
         weight: Its share of the model.
         dropped: Whether it was stopped early, so that its loss is not on a par with the others.
+        linear: Whether its network is a linear head.
     """
 
     settings: dict[str, float]
     validation_loss: float | None
     weight: float = 0.0
     dropped: bool = False
+    linear: bool = False
 
     def shown(self) -> "Trial":
         """Return it in the report's terms, where σ = 0 stands for no bridge."""
         settings = {name: value for name, value in self.settings.items() if (name, value) != ("prob", 1)}
         if settings.get("sigma") == 0:
             settings = {"noise": 0.0} if self.settings["prob"] else {"sigma": 0.0}
-        return Trial(settings, self.validation_loss, self.weight, self.dropped)
+        return replace(self, settings={"linear": 1.0} | settings if self.linear else settings)

@@ -27,7 +27,7 @@ from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.settings import Settings
 from elliptic_loss.workflows import boosting
 from elliptic_loss.workflows.experiment import Experiment, Observer, evaluate
-from elliptic_loss.workflows.opening import DataFiles, open_experiment
+from elliptic_loss.workflows.opening import open_experiment
 from elliptic_loss.workflows.outputs import (
     REPORT_FILE,
     check_replaceable,
@@ -36,6 +36,7 @@ from elliptic_loss.workflows.outputs import (
     subfolder,
     versions,
 )
+from elliptic_loss.workflows.sources import DataFiles
 
 ALL_METHODS = (*METHODS, boosting.NAME)
 _FREE = ("method", "random_state", "device")

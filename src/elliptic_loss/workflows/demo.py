@@ -31,4 +31,5 @@ def demo(seed: int = 0) -> FitReport:
         fit_report(Experiment(data=data, test=test, digest="", columns=[], notes=[]), *fits),
         scored_rows=f"Trained on {len(x):,} handwritten digits, {np.mean(noisy != clean):.0%} of them "
         f"wrongly labelled. Scores are on {len(new):,} others, with their true labels.",
+        noise=None,
     )

@@ -45,12 +45,18 @@ def _spellings(dataset: Dataset, schema: Schema) -> Iterator[str]:
                 yield merged_note(name)
 
 
+def giveaway_columns(typed: pd.DataFrame, y: np.ndarray, regression: bool) -> list[str]:
+    """Name the columns from any one of which the target can be read almost exactly."""
+    outcome = pd.Series(y).rank().to_numpy() if regression else y
+    plain = (pair for pair in typed.items() if pair[1].dtype != object)
+    return [str(name) for name, column in plain if _determines(column, outcome, regression)]
+
+
 def _giveaways(features: pd.DataFrame, y: np.ndarray, regression: bool) -> Iterator[str]:
     if len(y) < _ENOUGH_ROWS:
         return
-    outcome = pd.Series(y).rank().to_numpy() if regression else y
     advice = "If that is not known at the time of prediction, use --drop."
-    if alone := [name for name, column in features.items() if _determines(column, outcome, regression)]:
+    if alone := giveaway_columns(features, y, regression):
         yield f"The target can be read almost exactly from {listed(alone)}. {advice}"
     if regression and (terms := _exact_terms(features.drop(columns=alone).select_dtypes("float"), y)):
         yield f"The target is a sum, perhaps weighted, of {listed(terms, _MOST_TERMS)}. {advice}"

@@ -20,6 +20,7 @@ from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.model.result import Fit
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.settings import Settings
+from elliptic_loss.workflows.review import Listing
 
 FEWEST_ROWS = 20
 _COVERAGE = 0.9
@@ -37,6 +38,7 @@ class Experiment:
         notes: Sentences for the user, to which training adds.
         private_notes: Sentences that may name one row's value, so they are printed but never saved.
         row_numbers: The scored rows' places in their file, if those are not 1, 2, 3 and so on.
+        listing: The training rows as their file has them.
     """
 
     data: TrainingData
@@ -46,6 +48,7 @@ class Experiment:
     notes: list[str]
     private_notes: list[str] = field(default_factory=list)
     row_numbers: np.ndarray | None = None
+    listing: Listing | None = None
 
     def __post_init__(self) -> None:
         units = self.train.units
@@ -72,11 +75,16 @@ class Experiment:
     def scored(self) -> Dataset:
         """Neighbours in time are no independent draws, so blocks serve as units, unless those are fewer."""
         if self.data.timeline is None:
-            return self.test or self.train
-        rows = self.test or self.train.take(self.data.timeline.scored)
+            return self.test or self.train.relabelled()
+        rows = self.test or self.train.relabelled().take(self.data.timeline.scored)
         if rows.units is not None and len(set(rows.units)) < BLOCKS:
             return rows
         return replace(rows, unit_cells=pd.DataFrame({"block": blocks_of(self._times[0])}))
+
+    @property
+    def verified(self) -> np.ndarray | None:
+        """The places of the checked rows among the scored ones. If there are any, only those count."""
+        return self.scored.checked_rows if len(self.scored.checked_rows) else None
 
     @property
     def periods(self) -> pd.Categorical | None:
@@ -127,14 +135,21 @@ class Experiment:
 
     @property
     def scored_rows(self) -> str:
+        unchecked = "" if self.train.checked is None else " Their labels are taken as they were given."
         if self.test is not None:
-            return f"Scores are on {len(self.test):,} test rows, which took no part in any choice."
+            return f"Scores are on {len(self.test):,} test rows, which took no part in any choice.{unchecked}"
         units = "" if self.train.units is None else " Each unit is held out whole, so they are for new units."
+        if self.verified is not None:
+            whose = "never saw it" if self.data.timeline is None else "learnt only from earlier rows"
+            return (
+                f"Scores are against the true labels of {len(self.verified):,} checked rows, each predicted "
+                f"by networks that {whose}.{units}"
+            )
         if self.data.timeline is not None:
             return (
                 f"Scores are on {len(self.scored):,} later rows, each predicted by networks that learnt only "
                 f"from earlier ones, and so from fewer than the model does. Their settings and weights were "
-                f"chosen with later rows too.{units}"
+                f"chosen with later rows too.{units}{unchecked}"
             )
         return (
             f"Scores are on all {len(self.train):,} rows, each predicted by networks that never saw it, "
@@ -183,13 +198,15 @@ def reached_coverage(fit: Fit, experiment: Experiment, prediction: Prediction) -
     if experiment.test is not None:
         parts = [(np.arange(len(experiment.test)), fit.model.conformal)]
     else:
-        parts = fit.calibrations(prediction, experiment.train.y)
+        parts = fit.calibrations(prediction)
     if not all(conformal and conformal.supports(_COVERAGE) for _, conformal in parts):
         return None
     found = [replace(fit.model, conformal=c).covering(prediction.take(rows), _COVERAGE) for rows, c in parts]
-    order = np.concatenate([rows for rows, _ in parts]).argsort()
+    rows = slice(None) if experiment.verified is None else experiment.verified
+    order, periods = np.concatenate([rows for rows, _ in parts]).argsort()[rows], experiment.periods
+    outcome = experiment.scored.outcome(prediction).take(rows)
     return coverage_of(
-        experiment.scored.outcome(prediction), np.concatenate(found)[order], _COVERAGE, experiment.periods
+        outcome, np.concatenate(found)[order], _COVERAGE, None if periods is None else periods[rows]
     )
 
 

@@ -1,7 +1,7 @@
 """`elliptic fit`: from data to a model, its scores and a report."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.files import replacing_together, write_json
 from elliptic_loss.io.images.pictures import Pictures
+from elliptic_loss.labels.issues import LabelIssues
 from elliptic_loss.methods.elliptic import Elliptic
 from elliptic_loss.metrics.periods import score_periods
 from elliptic_loss.model.checkpoint import Monitor
@@ -31,7 +32,8 @@ from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.settings import Settings
 from elliptic_loss.workflows.beyond import far_bridges, far_sentences
 from elliptic_loss.workflows.experiment import Experiment, Observer, Unobserved, evaluate, reached_coverage
-from elliptic_loss.workflows.opening import DataFiles, open_experiment
+from elliptic_loss.workflows.noise import label_noise
+from elliptic_loss.workflows.opening import open_experiment
 from elliptic_loss.workflows.outputs import (
     MODEL_FILE,
     REPORT_FILE,
@@ -41,6 +43,8 @@ from elliptic_loss.workflows.outputs import (
     subfolder,
     versions,
 )
+from elliptic_loss.workflows.review import Listing, write_labels, write_review
+from elliptic_loss.workflows.sources import DataFiles
 
 _METRICS_FILE = "metrics.json"
 _REPORTS = (THUMBNAILS_FILE, _METRICS_FILE, REPORT_FILE)
@@ -57,8 +61,13 @@ def fit(
     overwrite: bool = False,
     resume: bool = False,
     checkpoint_seconds: float = Monitor.seconds,
+    keep: Sequence[str] = (),
+    review_rows: int = 100,
 ) -> FitReport | None:
-    """Train the model that `settings` describe, and ERM beside it. Under torchrun, only rank 0 returns."""
+    """Train the model that `settings` describe, and ERM beside it. Under torchrun, only rank 0 returns.
+
+    `keep` names the columns to copy into labels.csv and review.csv.
+    """
     unfinished = out / _UNFINISHED
     with ExitStack() as held:
         with process_group(choose_device(settings.device)):
@@ -66,7 +75,9 @@ def fit(
             leads, checkpoints = rank_and_world()[0] == 0, sorted(unfinished.glob("*.checkpoint"))
             observer, resumed = observer if leads else Unobserved(), checkpoints if resume else []
             experiment = open_experiment(files, Workspace(settings, unfinished, observer.task), *resumed[:1])
-            names = _methods(experiment)
+            names, listing = _methods(experiment), experiment.listing
+            assert listing is not None
+            kept = listing.columns(keep)
             if others := [path.stem for path in resumed if path.stem not in names]:
                 raise InputError(
                     f"{out} holds an unfinished run of {others[0]}. Give that --method, or --overwrite."
@@ -85,6 +96,8 @@ def fit(
         if not leads:
             return None
         report = fit_report(experiment, *fits)
+        written = _write_label_files(experiment, listing, fits[0].issues, kept, review_rows, out)
+        report = replace(report, label_files=[path.name for path in written])
         with replacing_together(out, _REPORTS) as staging:
             write_json(staging / _METRICS_FILE, _record(files, settings, experiment, fits[0], report))
             write_fit_report(report, staging / REPORT_FILE)
@@ -118,6 +131,23 @@ def _install_model(model: FittedModel, out: Path) -> None:
         raise InputError(f"The old results cannot be replaced ({error}). The model is {saved}.") from error
 
 
+def _write_label_files(
+    experiment: Experiment, listing: Listing, issues: LabelIssues, kept: list[str], size: int, out: Path
+) -> list[Path]:
+    """The person who checks a row sees the cells that the model sees, but for vectors."""
+    data = experiment.data
+    issues = issues if data.source is None else issues.by_source(data.source, listing.dataset.y)
+    used = [
+        column.name for column in data.schema.used if column.kind != "vector" and column.name in listing.table
+    ]
+    path = ["image"] if data.pictures and "image" in listing.table else []
+    shown = list(dict.fromkeys(kept + used))
+    return [
+        write_labels(listing, issues, list(dict.fromkeys(kept + path)), out),
+        write_review(listing, issues, shown, size, out),
+    ]
+
+
 def _methods(experiment: Experiment) -> list[str]:
     """Check the settings, and return the names of the method and of its rival."""
     settings = experiment.settings
@@ -136,32 +166,35 @@ def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> Fi
     """Score a fit on the experiment's rows, beside its rival and a constant."""
     scored, prediction = experiment.scored, evaluate(fit, experiment, forecast=True)
     numbers = np.arange(1, len(scored) + 1) if experiment.row_numbers is None else experiment.row_numbers
-    expected, thumbnails = np.asarray(prediction.expected_loss), []
+    rows, periods = slice(None) if experiment.verified is None else experiment.verified, experiment.periods
+    outcome, numbers = scored.outcome(prediction).take(rows), numbers[rows]
+    expected, thumbnails = np.asarray(prediction.expected_loss)[rows], []
     for row in np.argsort(-expected, kind="stable")[:_THUMBNAILS] if experiment.data.pictures else ():
-        pixels = Pictures(scored.frame["image"]).read([row], _THUMBNAIL_SIDE)[0]
+        pixels = Pictures(scored.frame["image"].iloc[rows]).read([row], _THUMBNAIL_SIDE)[0]
         Image.fromarray(pixels).save(png := io.BytesIO(), "PNG")
         thumbnails.append(Thumbnail(png.getvalue(), int(numbers[row]), float(expected[row])))
     return FitReport(
         target=scored.target.reading.name,
         method=fit.model.settings.method,
-        model=scored.outcome(prediction),
-        baseline=None if rival is None else scored.outcome(evaluate(rival, experiment)),
+        model=outcome,
+        baseline=None if rival is None else scored.outcome(evaluate(rival, experiment)).take(rows),
         baseline_name="balanced ERM" if rival and rival.model.settings.method == "balanced" else "ERM",
-        constant=experiment.constant(),
+        constant=experiment.constant().take(rows),
         scored_rows=experiment.scored_rows,
         metric=experiment.settings.objective,
         seen_groups=experiment.seen_groups,
         row_numbers=numbers,
         candidates=[trial.shown() for trial in fit.model.trials],
-        features=prediction.features,
+        features=None if prediction.features is None else prediction.features[rows],
         expected_loss=expected,
         coverage=reached_coverage(fit, experiment, prediction),
-        periods=score_periods(scored.outcome(prediction), experiment.periods, expected),
+        periods=score_periods(outcome, None if periods is None else periods[rows], expected),
         beyond=far_sentences(fit.model.extrapolation, fit.timeline is not None),
         far_bridges=far_bridges(fit.model.extrapolation),
         columns=experiment.columns,
         notes=experiment.notes,
         thumbnails=thumbnails,
+        noise=label_noise(fit.issues, experiment.train.classes),
     )
 
 
@@ -177,6 +210,7 @@ def _record(
         "sigma": fit.model.sigma,
         "scores": {name: asdict(scores) for name, scores in report.scores.items()},
         "coverage": report.coverage and asdict(report.coverage),
+        "labels": report.noise and asdict(report.noise),
         "periods": [asdict(period) for period in report.periods],
         "beyond": fit.model.extrapolation and msgspec.to_builtins(fit.model.extrapolation.mixture),
         "candidates": msgspec.to_builtins(report.candidates),

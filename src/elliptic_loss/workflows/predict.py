@@ -61,10 +61,12 @@ def predict(
     if coverage is not None:
         model.calibrated_for(coverage)
     done, wanted = Predicted(model.outlook(), coverage), possible_names(keep)
-    if schema.has_images:
-        images = open_images(data, image_column, layout, wanted, unlabelled=True)
+    if name := next((column.name for column in schema.used if column.kind == "image"), None):
+        column = image_column or (None if schema.is_image_set else name)
+        images = open_images(data, column, layout, wanted, unlabelled=True)
         images.pictures.check()
-        typed = model.read(images.pictures.as_frame().set_axis(images.table.index))
+        beside = images.table[[] if schema.is_image_set else list(images.others)]
+        typed = model.read(beside.assign(**{name: images.pictures.cells}))
         frame = images.table if images.listed is None else images.listed
         done.notes += images.notes
         write_table(_answers(model, typed, _kept(frame, ["image", *keep]), done), out)

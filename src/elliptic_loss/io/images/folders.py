@@ -26,8 +26,8 @@ def wrapped_folder(folder: Path) -> Path | None:
     inner = _subfolders(folder)
     if len(inner) != 1 or inner[0].is_symlink() or not _subfolders(inner[0]):
         return None
-    has_images = any(names_an_image(path.name) and not _is_stray(path.name) for path in folder.iterdir())
-    return None if has_images else inner[0]
+    is_image_set = any(names_an_image(path.name) and not _is_stray(path.name) for path in folder.iterdir())
+    return None if is_image_set else inner[0]
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,9 @@ def read_listing(frame: pd.DataFrame, folder: Path, image_column: str | None) ->
     namesakes = [label for label in frame.columns if name_key(label) == "image" and label != column]
     table = frame.rename(columns={label: f"{label}_original" for label in namesakes}).assign(image=names)
     way_out = "" if image_column else f" To fit on the other columns, give --drop {shlex.quote(str(column))}."
-    return listed_images(folder, table, split, notes=notes, way_out=way_out)
+    images = listed_images(folder, table, split, notes=notes, way_out=way_out)
+    taken = {column, *namesakes, *([] if split is None else [find_column(frame, "split")])}
+    return replace(images, path_column=str(column), others=tuple(c for c in frame.columns if c not in taken))
 
 
 def _texts(column: pd.Series) -> pd.Series:
@@ -35,7 +38,7 @@ def _texts(column: pd.Series) -> pd.Series:
 
 def _path_column(frame: pd.DataFrame) -> Hashable | None:
     sample = frame.iloc[:: 1 + len(frame) // _SAMPLE_ROWS]
-    found = [label for label, cells in sample.items() if _are_paths(cells.tolist())]
+    found = [label for label, cells in sample.items() if are_image_paths(cells.tolist())]
     if len(found) > 1:
         raise InputError(
             f"The columns {listed(found)} all hold image paths. Choose one with --image-column, "
@@ -44,7 +47,7 @@ def _path_column(frame: pd.DataFrame) -> Hashable | None:
     return found[0] if found else None
 
 
-def _are_paths(cells: list[object]) -> bool:
+def are_image_paths(cells: list[object]) -> bool:
     texts = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
     return 2 * sum(names_an_image(text) and "://" not in text for text in texts) > len(texts)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,7 @@ class ImageSet:
     """Images with a table about them.
 
     Row i of `table` and of `split` describes picture i. `target` and `groups` name default columns.
+    A user's own listing has the name of its `path_column`, and `others` that may be features.
     """
 
     pictures: Pictures
@@ -33,6 +34,8 @@ class ImageSet:
     groups: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     listed: pd.DataFrame | None = None  # The table with the rows of absent images too.
+    path_column: str = "image"
+    others: tuple[str, ...] = ()
 
     def parts(self) -> np.ndarray:
         """Return each image's part of the split, for a fit. With no split, all are for training."""
@@ -51,7 +54,10 @@ class ImageSet:
         pictures = Pictures.join([self.pictures.take(kept), test.pictures.take(scored)])
         table = pd.concat([self.table[kept], test.table[scored]])
         split = np.concatenate([self.parts()[kept], np.full(scored.sum(), TEST)])
-        return ImageSet(pictures, table, split, self.target, self.groups, notes)
+        others = tuple(name for name in self.others if name in test.table)
+        return replace(
+            self, pictures=pictures, table=table, split=split, notes=notes, listed=None, others=others
+        )
 
 
 def split_named(name: str) -> int | None:

@@ -37,13 +37,18 @@ def check_writable_table(path: str | Path, rows: int = 0) -> None:
         raise InputError(f"A sheet holds {SHEET_ROWS - 1:,} rows, not {rows:,}. Write CSV or Parquet.")
 
 
-def write_table(frame: pd.DataFrame, path: str | Path) -> None:
+def write_table(frame: pd.DataFrame, path: str | Path, encoding: str = "utf-8") -> None:
     """Write `frame`, without its index, in the format that the extension names."""
     check_writable_table(path, len(frame))
-    write_chunks([frame], path, {})
+    write_chunks([frame], path, {}, encoding)
 
 
-def write_chunks(chunks: Iterable[pd.DataFrame], path: str | Path, types: Mapping[str, pa.DataType]) -> None:
+def write_chunks(
+    chunks: Iterable[pd.DataFrame],
+    path: str | Path,
+    types: Mapping[str, pa.DataType],
+    encoding: str = "utf-8",
+) -> None:
     """Write frames with the same columns as one table, which appears whole or not at all.
 
     `types` are for the columns whose type the first chunk may not show, as when it has only gaps.
@@ -56,7 +61,7 @@ def write_chunks(chunks: Iterable[pd.DataFrame], path: str | Path, types: Mappin
             elif suffix == ".xlsx":
                 write_sheet(chunks, scratch)
             else:
-                _write_text(iter(chunks), scratch, "\t" if suffix == ".tsv" else ",")
+                _write_text(iter(chunks), scratch, "\t" if suffix == ".tsv" else ",", encoding)
     except OSError as error:
         raise InputError(f"{path}: It cannot be written ({error.strerror or error}).") from error
 
@@ -93,7 +98,7 @@ def _escape_formula(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
-def _write_text(chunks: Iterator[pd.DataFrame], path: Path, separator: str) -> None:
+def _write_text(chunks: Iterator[pd.DataFrame], path: Path, separator: str, encoding: str) -> None:
     start = list(islice(chunks, 2))
     # pandas leaves out the time where a whole column has none, which would differ from chunk to chunk.
     by_cell = "OU" if len(start) == 1 else "OUMm"
@@ -102,4 +107,4 @@ def _write_text(chunks: Iterator[pd.DataFrame], path: Path, separator: str) -> N
         for position, (_, column) in enumerate(frame.items()):
             if column.dtype.kind in by_cell:
                 safe.isetitem(position, pd.Series(map(_escape_formula, column), frame.index, dtype=object))
-        safe.to_csv(path, sep=separator, index=False, header=number == 0, mode="a")
+        safe.to_csv(path, sep=separator, index=False, header=number == 0, mode="a", encoding=encoding)

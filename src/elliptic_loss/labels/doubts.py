@@ -1,0 +1,92 @@
+"""The chance that a label is wrong, from a model's prediction alone."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+from scipy.stats import cauchy, norm, t
+
+# A class's anchors are this share of its size, among the rows that look most like it.
+_ANCHORS = 0.25
+_PRIOR_ROWS, _UNMIXING_STEPS = 10.0, 10
+GROSS_DEVIATIONS = 5.0
+_MOST_REFITS, _SETTLED = 3, 0.1
+_MEDIAN_SQUARE = norm.ppf(0.75) ** 2  # of a standard normal
+_SOUND_TAILS = 8
+
+# Gives the expected losses that other losses would have led to.
+Refit = Callable[[np.ndarray], np.ndarray]
+
+
+class Misses(NamedTuple):
+    """How many `deviations` each value lies from its prediction, and its `chance` to be wrong."""
+
+    deviations: np.ndarray
+    chance: np.ndarray
+
+
+def true_classes(proba: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Return the chance (N, classes) of each true class, knowing a model's `proba` and the `given` label.
+
+    The labels of a class's surest rows show how it gets mislabelled (Patrini et al. 2017). As much of that
+    as the model has learnt is taken out of its probabilities, and Bayes' rule does the rest.
+
+    >>> given = np.repeat([0, 1, 0, 1], [90, 10, 10, 90])
+    >>> true_classes(np.repeat([[0.9, 0.1], [0.1, 0.9]], 100, axis=0), given)[[0, 95, 105, 199]].argmax(1)
+    array([0, 0, 1, 1])
+    """
+    classes, proba = proba.shape[1], proba.clip(1e-12)
+    learnt, seen = np.zeros((2, classes, classes))
+    # Rows often come sorted by label, so ties must not be broken by their order.
+    order = np.random.default_rng(0).permutation(len(given))
+    for k, size in enumerate(np.bincount(given, minlength=classes)):
+        count = max(round(_ANCHORS * size), 1)
+        anchors = order[np.argpartition(-proba[order, k], count - 1)[:count]]
+        learnt[k] = proba[anchors].mean(0)
+        seen[k] = np.bincount(given[anchors], minlength=classes) + _PRIOR_ROWS * learnt[k] + 0.1 / classes
+    # Where even the surest rows mostly have other labels, the model is weak, and the labels are not to blame.
+    seen /= seen.sum(1, keepdims=True)
+    excess = (seen.max(1) - seen.diagonal()) / seen.max(1)
+    seen = (1 - excess[:, None]) * seen + np.diag(excess)
+    clean = np.tile(np.bincount(given, minlength=classes) / len(given), (len(given), 1))
+    for _ in range(_UNMIXING_STEPS):
+        clean *= (proba / (clean @ learnt)) @ learnt.T
+    joint = (clean * seen[:, given].T).clip(1e-300)
+    return joint / joint.sum(1, keepdims=True)
+
+
+def chance_wrong(true: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Sum the other classes' chances, which keeps small ones apart where 1 − p would round them to 0."""
+    return np.where(np.arange(true.shape[1]) == given[:, None], 0, true).sum(1).clip(0, 1)
+
+
+def weigh_misses(losses: np.ndarray, expected: np.ndarray, refit: Refit) -> Misses:
+    """Judge squared errors beside their `expected` size, which must not know a row's own.
+
+    Sound rows miss by Student's t. Wrong ones miss by a far wider Cauchy law, and EM finds their share.
+    """
+    # One gross error rules the forecast of the rows that it was fitted for, and buries their differences.
+    # So the forecast is fitted again with such errors capped, until the caps settle.
+    capped = losses
+    usual = np.median(losses[losses > 0]) / _MEDIAN_SQUARE if losses.any() else 1.0
+    variance = _variance(losses, expected, capped)
+    for _ in range(_MOST_REFITS):
+        before, capped = capped, np.minimum(losses, GROSS_DEVIATIONS**2 * np.maximum(variance, usual))
+        if np.abs(capped - before).sum() <= _SETTLED * capped.sum():
+            break
+        variance = _variance(losses, refit(capped), capped)
+    deviations = np.sqrt(losses / variance)
+    evidence = cauchy.logpdf(deviations, scale=GROSS_DEVIATIONS) - t.logpdf(deviations, _SOUND_TAILS)
+    share = 0.05
+    for _ in range(_UNMIXING_STEPS):
+        chance = expit(logit(share) + evidence)
+        share = min((chance.sum() + 0.1) / (len(chance) + 1), 0.5)
+    return Misses(deviations, chance)
+
+
+def _variance(losses: np.ndarray, expected_loss: np.ndarray, capped: np.ndarray) -> np.ndarray:
+    """The median sets the scale, as the wrong targets themselves inflate the expected loss."""
+    floor = max(0.01 * float(np.median(expected_loss)), 1e-6 * capped.mean()) or 1.0
+    expected = np.maximum(expected_loss, floor)
+    return expected * (np.median(losses / expected) / _MEDIAN_SQUARE or 1.0)

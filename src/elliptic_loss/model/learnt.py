@@ -1,0 +1,74 @@
+"""Cross-fitting the features that are learnt from the targets, so that none carries its own row's label."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from elliptic_loss.features.featurizer import Featurizer
+from elliptic_loss.features.learnt import Learner
+
+# The parts in which the rows that a network trains on are held out from its features.
+INNER_FOLDS = 5
+
+
+class LearntFeatures:
+    """The last `width` features of the training rows, as any set of those rows would teach them.
+
+    `y` holds class indices (N,) or values (N, outputs), and `weights` (N,) how much each row counts.
+    """
+
+    def __init__(
+        self, featurizer: Featurizer, typed: pd.DataFrame, y: np.ndarray, weights: np.ndarray
+    ) -> None:
+        self._featurizer, self._typed, self._weights = featurizer, typed, weights.astype(np.float32)
+        self._labels = y
+        self.width = sum(encoder.width for encoder in featurizer.target_encoders)
+        self._recent: dict[bytes, np.ndarray] = {}
+
+    @cached_property
+    def _y(self) -> np.ndarray:
+        y = self._labels
+        return y if y.ndim == 2 else y[:, None] if y.max() <= 1 else np.eye(y.max() + 1, dtype=np.float32)[y]
+
+    @cached_property
+    def _learners(self) -> list[Learner]:
+        return [
+            encoder.learner(encoder.values_in(self._typed)) for encoder in self._featurizer.target_encoders
+        ]
+
+    @cached_property
+    def featurizer(self) -> Featurizer:
+        """The one for new rows, which has learnt from all of these."""
+        waiting, weights = self._featurizer.target_encoders, self._weights[None]
+        pairs = zip(waiting, self._learners, strict=True)
+        taught = [encoder.having_learnt(next(learn(self._y, weights))[0]) for encoder, learn in pairs]
+        others = self._featurizer.encoders[: len(self._featurizer.encoders) - len(waiting)]
+        return replace(self._featurizer, encoders=(*others, *taught))
+
+    def for_sets(self, known: np.ndarray, inner: np.ndarray) -> np.ndarray:
+        """Return features (S, N, width) that use the labels of each set's `known` (S, N) rows alone.
+
+        A known row's features also do without the labels of its own `inner` fold.
+        """
+        # Every method of one seed asks for the same two: its folds, and its cuts.
+        if (key := known.tobytes() + inner.tobytes()) not in self._recent:
+            self._recent = dict(list(self._recent.items())[-1:]) | {key: self._cross_fitted(known, inner)}
+        return self._recent[key]
+
+    def _cross_fitted(self, known: np.ndarray, inner: np.ndarray) -> np.ndarray:
+        # Where the sets are themselves folds, many parts learn from the same rows.
+        served: dict[bytes, list[tuple[int, np.ndarray]]] = {}
+        for place, own in enumerate(known):
+            for rows in [~own, *(own & (inner == part) for part in np.unique(inner[own]))]:
+                if rows.any():
+                    served.setdefault((own & ~rows).tobytes(), []).append((place, np.flatnonzero(rows)))
+        sets = np.array([np.frombuffer(teachers, bool) for teachers in served]) * self._weights
+        features, start = np.zeros((*known.shape, self.width), np.float32), 0
+        for encoder, learn in zip(self._featurizer.target_encoders, self._learners, strict=True):
+            for pupils, (_, scores) in zip(served.values(), learn(self._y, sets), strict=True):
+                for place, rows in pupils:
+                    features[place, rows, start : start + encoder.width] = scores[rows]
+            start += encoder.width
+        return features
