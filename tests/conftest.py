@@ -45,3 +45,19 @@ def resnet18():
     except OSError as error:
         pytest.skip(f"the weights of ResNet-18 cannot be downloaded: {error}")
     return "resnet18.a1_in1k"
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """The default sentence encoder. CI must test with the real one, so there a failed download fails."""
+    pytest.importorskip("sentence_transformers")
+    from elliptic_loss.errors import InputError
+    from elliptic_loss.networks.sentences import DEFAULT_TEXT_MODEL, published_encoder
+
+    try:
+        published_encoder(DEFAULT_TEXT_MODEL)
+    except InputError as error:
+        if os.environ.get("ELLIPTIC_NEEDS_MODELS"):
+            raise
+        pytest.skip(str(error))
+    return DEFAULT_TEXT_MODEL

@@ -61,3 +61,22 @@ def spots(rows, seed=0):
     images, y = rng.integers(100, size=(rows, 12, 12, 3), dtype=np.uint8), rng.integers(2, size=rows)
     images[y == 1, 3:9, 3:9] += 150
     return images, y
+
+
+def reviews(rows, seed=0, good=("lovely", "superb", "great"), bad=("awful", "broken", "poor")):
+    """Sentences that all differ, and whether each has a word of praise."""
+    rng = np.random.default_rng(seed)
+    y, things = rng.integers(2, size=rows), ["dress", "kettle", "lamp", "chair", "phone", "tent"]
+    texts = [
+        f"The {rng.choice(things)} that came on day {seed}{row} is really {rng.choice(good if k else bad)}."
+        for row, k in enumerate(y)
+    ]
+    return texts, y
+
+
+def confused(rows, seed=0):
+    """Three plain classes, their true labels, and those of a crowd that mostly calls a wolf a dog."""
+    rng = np.random.default_rng(seed)
+    k, names = rng.integers(3, size=rows), np.array(["cat", "dog", "wolf"])
+    x = pd.DataFrame(4 * np.eye(3)[k] + rng.normal(size=(rows, 3)), columns=["purr", "bark", "howl"]).round(4)
+    return x, names[k], names[np.where((k == 2) & (rng.random(rows) < 0.7), 1, k)]

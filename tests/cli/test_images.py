@@ -91,9 +91,11 @@ def test_a_pretrained_model_predicts_without_a_download(elliptic, tmp_path, monk
     assert (tested["prediction"] != tested["Blond_Hair"]).mean() == pytest.approx(error(tmp_path))
     assert load("out/model.elliptic").backbone == resnet18
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "labels.csv",
         "metrics.json",
         "model.elliptic",
         "report.html",
+        "review.csv",
         "riskiest_images.html",
     ]
 

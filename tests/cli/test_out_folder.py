@@ -26,6 +26,7 @@ RESULTS = {
     "compare": {"compare.json", "report.html"},
     "audit": {"audit.json", "suspects.csv", "new_rows.csv", "report.html"},
 }
+LABEL_FILES = {"labels.csv", "review.csv"}
 OUT = Path("out")
 
 
@@ -90,7 +91,7 @@ def test_a_killed_run_holds_nothing(run):
     (OUT / ".0123abcd.staging").mkdir()
     (OUT / ".20240101.notes").write_text("the user's own")
     run("fit", "new", "--resume")
-    assert {path.name for path in OUT.iterdir()} == RESULTS["fit"] | {".20240101.notes"}
+    assert {path.name for path in OUT.iterdir()} == RESULTS["fit"] | LABEL_FILES | {".20240101.notes"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -135,11 +136,12 @@ def test_a_late_failure_keeps_the_model_and_no_old_report(run, monkeypatch, step
             patch.setattr(fit, step, full_disk)
         assert "No space" in run("fit", "new", "--overwrite", fails=True)
     assert dict(results("fit")).keys() == {"model.elliptic"}
+    assert (OUT / "labels.csv").exists() == step.startswith("write")
     assert list(load(OUT / "model.elliptic").feature_names_in_) == ["old", "guess"]
     assert "--resume" in run("fit", "new", fails=True)
     run("fit", "new", "--resume")
     assert json.loads((OUT / "metrics.json").read_text())["target"] == "new"
-    assert {path.name for path in OUT.iterdir()} == RESULTS["fit"]
+    assert {path.name for path in OUT.iterdir()} == RESULTS["fit"] | LABEL_FILES
 
 
 def test_an_old_report_that_cannot_be_removed_does_not_cost_the_model(run, monkeypatch):

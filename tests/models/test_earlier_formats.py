@@ -42,7 +42,7 @@ def steps(tmp_path, monkeypatch):
         shutil.copy(FORMAT_1 / name, tmp_path)
     # No default of today's may matter to a run that has begun.
     monkeypatch.setattr(Scaling, "fit", lambda values: Scaling(0.0, 7.0))
-    monkeypatch.setattr("elliptic_loss.features.category._MOST_LEVELS", 2)
+    monkeypatch.setattr("elliptic_loss.features.category._MOST_INDICATORS", 2)
     monkeypatch.setattr("elliptic_loss.features.number._identifies_rows", lambda name, values: False)
     monkeypatch.chdir(tmp_path)
     return taken

@@ -8,6 +8,8 @@ import pytest
 from toy import QUICK, spots
 
 from elliptic_loss import EllipticClassifier, EllipticImageModel, EllipticRegressor
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.forecast.crossfit import HeldOutErrors
 from elliptic_loss.forecast.loss import LossForecast
 from elliptic_loss.model import fitting
 
@@ -68,14 +70,16 @@ def test_the_members_variance_scales_a_regressors_forecast():
 
 
 def test_the_reports_forecast_for_a_fold_is_not_fitted_on_that_fold(monkeypatch):
-    errors = fitting.HeldOutErrors(X, 0 * ROWS, fitting.Prediction(X[:, :1]), losses=ROWS.astype(float))
+    errors = HeldOutErrors(X, 0 * ROWS, Prediction(X[:, :1]), losses=ROWS.astype(float))
     fitted_on, fit = [], LossForecast.fit
     monkeypatch.setattr(
         LossForecast,
         "fit",
         lambda x, p, losses, **more: fitted_on.append(losses) or fit(x, p, losses, **more),
     )
-    expected = fitting.Fit(None, errors, fold=ROWS // 60).held_out(forecast=True).expected_loss
+    expected = (
+        fitting.Fit(None, errors, fold=ROWS // 60, truth=Y, issues=None).held_out(forecast=True).expected_loss
+    )
     assert [losses.tolist() for losses in fitted_on] == [list(range(60, 120)), list(range(60))]
     assert expected[:60].mean() > 2 * expected[60:].mean()
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.labels.doubts import GROSS_DEVIATIONS, Refit, true_classes, weigh_misses
+from elliptic_loss.labels.doubts import GROSS_DEVIATIONS, Refit, chance_wrong, true_classes, weigh_misses
 from elliptic_loss.metrics.outcome import Outcome
 
-_ODDS = 4.0
+# A row is worth a look long before its label is surely wrong. Odds from bare labels are cruder.
+_ODDS, _BARE_ODDS = 2 / 3, 4.0
 _SMALLEST_CHANCE = 1e-6
 
 
@@ -20,13 +21,13 @@ def find_suspects(outcome: Outcome, expected_loss: np.ndarray, refit: Refit) -> 
         return table[deviations > GROSS_DEVIATIONS].sort_values("deviations", ascending=False)
     if outcome.proba is None:
         rival, odds = outcome.prediction, _odds_of_bare_labels(outcome, expected_loss)
-        chance = odds / (1 + odds)
+        chance, least = odds / (1 + odds), _BARE_ODDS
     else:
         true = true_classes(outcome.proba, truth)
-        rival, chance = true.argmax(1), 1 - true[rows, truth]
-        odds = true[rows, rival] / np.maximum(true[rows, truth], _SMALLEST_CHANCE)
+        chance, rival = chance_wrong(true, truth), (true - np.eye(true.shape[1])[truth]).argmax(1)
+        odds, least = true[rows, rival] / np.maximum(true[rows, truth], _SMALLEST_CHANCE), _ODDS
     names = np.array(outcome.classes, dtype=object)
-    found = np.flatnonzero((rival != truth) & (odds >= _ODDS))
+    found = np.flatnonzero((rival != truth) & (odds > least))
     table = pd.DataFrame(
         {"target": names[truth[found]], "suggested": names[rival[found]], "odds": odds[found]}, found
     )

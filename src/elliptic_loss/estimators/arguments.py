@@ -26,7 +26,7 @@ def as_dataset(
     sample_weight: Any,
     groups: Any,
     split_by: Any,
-    checked: Any,
+    checked: Any = None,
     validation: Any = None,
 ) -> Dataset:
     """`settings.task` says whether y holds classes or values."""

@@ -68,6 +68,7 @@ class Workspace:
         training: Whether the features are for training, which allows lower precision and several ranks.
         memory: Results that this workspace has computed already.
         vector_spread: The standard deviation that the features of a vector are to have, on average.
+        has_target: Whether rare levels will be encoded through the target, and so need no indicators.
     """
 
     settings: Settings = field(default_factory=Settings)
@@ -76,6 +77,7 @@ class Workspace:
     training: bool = False
     memory: dict[str, np.ndarray] = field(default_factory=dict)
     vector_spread: float = 1.0
+    has_target: bool = False
 
 
 class Encoder(Record, tag_field="encoder"):

@@ -25,7 +25,7 @@ _MOST_INDICATORS = 512
 # A column with more levels is encoded through the target, and only its common ones get indicators.
 MANY_LEVELS, _COMMON_ROWS = 16, 20
 _LEVELS_OF_AN_ID = 100
-_LEAST_LIKENESS = 0.5
+_LEAST_LIKENESS = 0.55
 
 
 def room_for_levels(rows: int) -> int:
@@ -74,7 +74,7 @@ class OneHot(Encoder, tag="one-hot"):
             block[unknown] = self._shares(others)[codes]
 
     def _shares(self, others: Iterable[str]) -> np.ndarray:
-        new, known = (normalize(character_ngrams(texts, 3, 3)) for texts in (others, self.levels))
+        new, known = (normalize(character_ngrams(texts, 2, 3)) for texts in (others, self.levels))
         likeness = (new @ known.T).toarray()
         mass = np.where(likeness >= _LEAST_LIKENESS, likeness**8, 0)
         return mass / mass.sum(1, keepdims=True).clip(1e-30)
@@ -129,7 +129,10 @@ class CategoryColumn(Column, tag="category"):
         common = []
         for position, (_, column) in enumerate(typed.items()):
             counts = column.value_counts()
-            kept = counts[counts >= (_COMMON_ROWS if len(counts) > MANY_LEVELS else FEWEST_ROWS)]
+            least = FEWEST_ROWS
+            if workspace.has_target and len(counts) > MANY_LEVELS:
+                least = _COMMON_ROWS // 2 if is_wordy(column) else _COMMON_ROWS
+            kept = counts[counts >= least]
             common += [(-rows, position, level) for level, rows in kept.items()]
         levels: dict[str, list[str]] = {}
         for _, position, level in sorted(common)[: room_for_levels(len(typed))]:

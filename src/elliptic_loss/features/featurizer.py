@@ -53,7 +53,7 @@ class Featurizer(Record):
 
         For a target of so many `outputs` it adds `target_encoders`, which have yet to learn.
         """
-        workspace = workspace or Workspace()
+        workspace = replace(workspace or Workspace(), has_target=outputs > 0)
         if not schema.is_image_set:
             plain = any(column.kind in ("number", "date", "category") for column in schema.used)
             settings = replace(workspace.settings, freeze=True)

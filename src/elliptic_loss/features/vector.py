@@ -9,6 +9,7 @@ import pandas as pd
 
 from elliptic_loss import limits
 from elliptic_loss.cells.text import GAPS, place
+from elliptic_loss.data.sampling import at_most
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import VECTORS, Column, Encoder, RawColumn, Workspace
 from elliptic_loss.features.scaling import VectorScaling
@@ -47,7 +48,9 @@ class VectorColumn(Column, tag="vector"):
         if raw.cells.dtype.kind != "O":
             return None
         cells = raw.cells.dropna()
-        sample = [cell for cell in cells.iloc[:: len(cells) // _SAMPLE_ROWS + 1] if not _is_blank(cell)]
+        sample = [
+            cell for cell in cells.iloc[at_most(np.arange(len(cells)), _SAMPLE_ROWS)] if not _is_blank(cell)
+        ]
         vectors = [vector for vector in map(_numbers, sample) if vector is not None]
         if len(vectors) < (1 - _MOST_ODD) * len(sample) or not vectors:
             return None

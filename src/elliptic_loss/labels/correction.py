@@ -6,6 +6,7 @@ they foresee checked rows that they were not fitted to.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from elliptic_loss.data.sampling import at_most
 from elliptic_loss.labels.doubts import chance_wrong
-from elliptic_loss.labels.evidence import Evidence
+from elliptic_loss.labels.evidence import LabelEvidence
 
 _STRENGTHS = (0.0, 0.3, 1.0, 2.0)
+# How many times the changes in values may exceed their own noise, in variance.
+_PRECISIONS = (2.0, 20.0, 200.0)
 _FOLDS, _LANDMARKS, _MOST_CHECKED, _BLOCK = 5, 200, 5_000, 8_192
 # In standard deviations of the target: a checked value this close to the given one confirms it.
 _SAME_VALUE = 1e-4
@@ -42,7 +45,7 @@ class Corrected(NamedTuple):
     chance_wrong: np.ndarray
 
 
-def correct(evidence: Evidence, checked: np.ndarray, truth: np.ndarray, seed: int) -> Corrected:
+def correct(evidence: LabelEvidence, checked: np.ndarray, truth: np.ndarray, seed: int) -> Corrected:
     """Learn from the `truth` of the `checked` rows, which has the form of the given labels."""
     targets, given = evidence.labels(np.arange(len(evidence.given))).astype(np.float64), evidence.given
     if len(checked) == 0:
@@ -51,8 +54,9 @@ def correct(evidence: Evidence, checked: np.ndarray, truth: np.ndarray, seed: in
     process, like = _Process(evidence, checked[some]), evidence.are_like(checked)
     if evidence.true is None:
         wrong = (abs(truth - given[checked]) > _SAME_VALUE).any(1)
-        change, misses = _value_changes(process, (truth - given[checked])[some])
-        chance = _classes(process, _doubt_terms(evidence), wrong[some].astype(int))[0][:, 1]
+        change, misses = _value_changes(process, changes := (truth - given[checked])[some])
+        change[checked[some]] = changes - misses  # as it would be expected unchecked
+        chance = _classes(process, _doubt_terms(evidence, change), wrong[some].astype(int))[0][:, 1]
         targets[like] += change[like]
         drawn = targets + like[:, None] * rng.choice(misses, len(given))
         targets[checked] = drawn[checked] = truth
@@ -73,7 +77,7 @@ def correct(evidence: Evidence, checked: np.ndarray, truth: np.ndarray, seed: in
 class _Process:
     """The kernel around the `checked` rows, as features on a few landmarks (Nyström's method)."""
 
-    def __init__(self, evidence: Evidence, checked: np.ndarray) -> None:
+    def __init__(self, evidence: LabelEvidence, checked: np.ndarray) -> None:
         self.evidence, self.checked, self._landmarks = evidence, checked, at_most(checked, _LANDMARKS)
         sizes, axes = np.linalg.eigh(self._kernel(self._landmarks))
         self._whitening = axes[:, sizes > 1e-4] / np.sqrt(sizes[sizes > 1e-4])
@@ -95,10 +99,10 @@ class _Process:
             outputs[own] = offset[own] + shared[own] @ a + self.features[own] @ weights
         return outputs
 
-    def outputs(self, terms: Terms, loss: Loss, shares: np.ndarray) -> np.ndarray:
-        """Return the outputs for all rows, averaged over the strengths by their `shares`."""
+    def outputs(self, terms: Terms, models: list[tuple[Loss, float]], shares: np.ndarray) -> np.ndarray:
+        """Return the outputs for all rows, averaged over some losses and strengths by their `shares`."""
         every = np.arange(len(self.checked))
-        fits = [self._fit(terms, loss, strength, every) for strength in _STRENGTHS]
+        fits = [self._fit(terms, *model, every) for model in models]
         a, weights = (np.tensordot(shares, part, 1) for part in zip(*fits, strict=True))
         count, parts = len(self.evidence.given), []
         for rows in np.array_split(np.arange(count), count // _BLOCK + 1):
@@ -123,7 +127,7 @@ class _Process:
         return theta[:count], strength * theta[count:].reshape(shape)
 
 
-def _class_terms(evidence: Evidence) -> Terms:
+def _class_terms(evidence: LabelEvidence) -> Terms:
     def terms(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         offset = np.log(np.asarray(evidence.true)[rows].clip(1e-3))
         return offset, np.stack([2 * evidence.labels(rows), 0.5 * evidence.predicted[rows], 0.3 * offset], 2)
@@ -131,10 +135,12 @@ def _class_terms(evidence: Evidence) -> Terms:
     return terms
 
 
-def _doubt_terms(evidence: Evidence) -> Terms:
+def _doubt_terms(evidence: LabelEvidence, change: np.ndarray) -> Terms:
     """For two classes: the given value is right, or it is wrong."""
     offsets = evidence.log_odds[:, None] * [0, 1]
-    shared = np.stack([np.broadcast_to([0, 3.0], offsets.shape), 0.3 * offsets], 2)
+    size = np.linalg.norm(change, axis=1, keepdims=True)
+    size = 2 * (size - size.mean()) / (size.std() or 1)
+    shared = np.stack([np.broadcast_to([0, 3.0], offsets.shape), 0.3 * offsets, size * [0, 1]], 2)
     return lambda rows: (offsets[rows], shared[rows])
 
 
@@ -149,7 +155,7 @@ def _classes(process: _Process, terms: Terms, truth: np.ndarray) -> tuple[np.nda
 
     every = np.arange(len(truth))
     losses = np.array([loss(process.cross_validated(terms, loss, s), every)[0] for s in _STRENGTHS])
-    return softmax(process.outputs(terms, loss, softmax(-losses)), axis=1), losses
+    return softmax(process.outputs(terms, [(loss, s) for s in _STRENGTHS], softmax(-losses)), axis=1), losses
 
 
 def _loss_of_changing_nothing(wrong: np.ndarray, classes: int) -> float:
@@ -169,14 +175,13 @@ def _value_changes(process: _Process, changes: np.ndarray) -> tuple[np.ndarray, 
         shared = [evidence.doubt[rows, None] * gap, 0.3 * gap, 0.3 * evidence.given[rows] / size]
         return np.zeros_like(gap), np.stack([*shared, np.ones_like(gap)], 2)
 
-    def loss(outputs: np.ndarray, known: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss(precision: float, outputs: np.ndarray, known: np.ndarray) -> tuple[float, np.ndarray]:
         misses = outputs - changes[known] / size
-        return np.square(misses).sum(), 2 * misses
+        return precision * np.square(misses).sum() / 2, precision * misses
 
-    unseen = np.array(
-        [np.zeros_like(changes), *(size * process.cross_validated(terms, loss, s) for s in _STRENGTHS)]
-    )
+    models: list[tuple[Loss, float]] = [(partial(loss, p), s) for p in _PRECISIONS for s in _STRENGTHS[:2]]
+    unseen = np.array([0 * changes, *(size * process.cross_validated(terms, *model) for model in models)])
     # Only the changed rows are evidence: a single gross error must not pass for a hundred small ones.
     changed = (abs(changes) > _SAME_VALUE).any(1).sum()
     shares = softmax(-changed / 2 * np.log(np.square(unseen - changes).sum((1, 2)) + 1e-12))
-    return size * process.outputs(terms, loss, shares[1:]), changes - np.tensordot(shares, unseen, 1)
+    return size * process.outputs(terms, models, shares[1:]), changes - np.tensordot(shares, unseen, 1)

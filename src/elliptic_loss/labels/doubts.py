@@ -9,11 +9,13 @@ from scipy.stats import cauchy, norm, t
 
 # A class's anchors are this share of its size, among the rows that look most like it.
 _ANCHORS = 0.25
+# Anchors are distinct if their share of their own label is this far from the usual share towards 1.
+_DISTINCT = 0.6
 _PRIOR_ROWS, _UNMIXING_STEPS = 10.0, 10
 GROSS_DEVIATIONS = 5.0
 _MOST_REFITS, _SETTLED = 3, 0.1
 _MEDIAN_SQUARE = norm.ppf(0.75) ** 2  # of a standard normal
-_SOUND_TAILS = 8
+_SOUND_TAILS = 5
 
 # Gives the expected losses that other losses would have led to.
 Refit = Callable[[np.ndarray], np.ndarray]
@@ -45,11 +47,11 @@ def true_classes(proba: np.ndarray, given: np.ndarray) -> np.ndarray:
         anchors = order[np.argpartition(-proba[order, k], count - 1)[:count]]
         learnt[k] = proba[anchors].mean(0)
         seen[k] = np.bincount(given[anchors], minlength=classes) + _PRIOR_ROWS * learnt[k] + 0.1 / classes
-    # Where even the surest rows mostly have other labels, the model is weak, and the labels are not to blame.
-    seen /= seen.sum(1, keepdims=True)
-    excess = (seen.max(1) - seen.diagonal()) / seen.max(1)
-    seen = (1 - excess[:, None]) * seen + np.diag(excess)
-    clean = np.tile(np.bincount(given, minlength=classes) / len(given), (len(given), 1))
+    # Where even the surest rows hardly stand out, the model is weak, and the labels are not to blame.
+    seen, prior = seen / seen.sum(1, keepdims=True), np.bincount(given, minlength=classes) / len(given)
+    blame = ((seen.diagonal() - prior) / (1 - prior).clip(1e-9) / _DISTINCT).clip(0.1, 1) ** 2
+    seen = blame[:, None] * seen + np.diag(1 - blame)
+    clean = np.tile(prior, (len(given), 1))
     for _ in range(_UNMIXING_STEPS):
         clean *= (proba / (clean @ learnt)) @ learnt.T
     joint = (clean * seen[:, given].T).clip(1e-300)

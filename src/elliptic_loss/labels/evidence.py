@@ -16,7 +16,7 @@ _UNLIKE = 0.001
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LabelEvidence:
     """The `features` (N, d) of some rows, their `given` labels, and what a model makes of them.
 
     Attributes:

@@ -10,7 +10,7 @@ from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.labels.correction import Corrected, correct
 from elliptic_loss.labels.doubts import Refit, weigh_misses
-from elliptic_loss.labels.evidence import Evidence
+from elliptic_loss.labels.evidence import LabelEvidence
 from elliptic_loss.labels.issues import LabelIssues, confusion_of
 from elliptic_loss.labels.review import review_order
 from elliptic_loss.model.supervision import Supervision
@@ -30,11 +30,11 @@ class Relabelling:
 
     def evidence(
         self, prediction: Prediction, rows: np.ndarray, spread: tuple[np.ndarray, Refit] | None = None
-    ) -> Evidence:
+    ) -> LabelEvidence:
         """Weigh these rows' labels. The `spread` has their expected squared errors, where those differ."""
         features = self.features if len(rows) == len(self.features) else self.features[rows]
         if self.dataset.classes:
-            return Evidence.of_classes(features, self.dataset.y[rows], prediction.outputs)
+            return LabelEvidence.of_classes(features, self.dataset.y[rows], prediction.outputs)
         # Training pulls outliers in, but it is the value as given that may be wrong.
         losses = np.square(prediction.values - self._given[rows]).mean(1)
         even = np.ones(len(rows))
@@ -42,13 +42,13 @@ class Relabelling:
         given, predicted = map(
             self.supervision.standardised, (self.supervision.truth[rows], prediction.values)
         )
-        return Evidence(features, given, predicted, doubt)
+        return LabelEvidence(features, given, predicted, doubt)
 
     @property
     def _given(self) -> np.ndarray:
         return self.dataset.y if self.dataset.classes else self.dataset.y.reshape(len(self.dataset), -1)
 
-    def corrected(self, evidence: Evidence, rows: np.ndarray) -> Corrected:
+    def corrected(self, evidence: LabelEvidence, rows: np.ndarray) -> Corrected:
         """Learn from those of these rows that are checked."""
         own = np.flatnonzero(np.isin(rows, self.dataset.checked_rows))
         truth = self.dataset.relabelled().y.reshape(self._given.shape)[rows[own]]
@@ -73,7 +73,9 @@ class Relabelling:
         drawn = corrected.drawn if self.dataset.classes else self.supervision.in_own_units(corrected.drawn)
         return self.dataset.relabelled(drawn)
 
-    def issues(self, evidence: Evidence, prediction: Prediction, corrected: Corrected | None) -> LabelIssues:
+    def issues(
+        self, evidence: LabelEvidence, prediction: Prediction, corrected: Corrected | None
+    ) -> LabelIssues:
         """Sum up the findings on all rows."""
         dataset, checked = self.dataset, self.dataset.checked_rows
         is_open = np.ones(len(dataset), bool) if dataset.weights is None else dataset.weights > 0

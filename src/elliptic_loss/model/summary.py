@@ -112,6 +112,9 @@ class Summary:
             self._data.dataset,
         )
         forecast, read, expected = self._forecast
+        calibrating = read, expected
+        if errors.verified is not None:  # The forecast reads only a sample of many rows.
+            calibrating = np.arange(len(truth)), errors.expected_apart(self._forecast)
         varies = not dataset.classes and scaling is None
         sample = features[:: len(features) // _VARIANCE_ROWS + 1]
         fold = self._job.fold.numpy()[stage.rows]
@@ -121,7 +124,7 @@ class Summary:
             network=network,
             readout=stage.readout,
             forecast=forecast,
-            conformal=errors.conformal(truth, read, expected),
+            conformal=errors.conformal(truth, *calibrating),
             forecast_scaling=scaling,
             novelty=self._novelty,
             usual_variance=float(ensemble_outputs(network, sample)[1].mean()) if varies else 0.0,

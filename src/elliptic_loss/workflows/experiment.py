@@ -82,14 +82,16 @@ class Experiment:
         return replace(rows, unit_cells=pd.DataFrame({"block": blocks_of(self._times[0])}))
 
     @property
-    def verified(self) -> np.ndarray | None:
-        """The places of the checked rows among the scored ones. If there are any, only those count."""
-        return self.scored.checked_rows if len(self.scored.checked_rows) else None
+    def counted(self) -> np.ndarray | slice:
+        """The places of the scored rows that count: the checked ones, if there are any."""
+        return self.scored.checked_rows if len(self.scored.checked_rows) else slice(None)
 
     @property
     def periods(self) -> pd.Categorical | None:
-        """Of the scored rows."""
-        return None if self.data.timeline is None else periods_of(*self._times)
+        """Of the rows that count."""
+        if self.data.timeline is None:
+            return None
+        return periods_of(*self._times)[self.counted].remove_unused_categories()
 
     @cached_property
     def _times(self) -> tuple[pd.Series, TimeOrder]:
@@ -139,10 +141,10 @@ class Experiment:
         if self.test is not None:
             return f"Scores are on {len(self.test):,} test rows, which took no part in any choice.{unchecked}"
         units = "" if self.train.units is None else " Each unit is held out whole, so they are for new units."
-        if self.verified is not None:
+        if checked := len(self.scored.checked_rows):
             whose = "never saw it" if self.data.timeline is None else "learnt only from earlier rows"
             return (
-                f"Scores are against the true labels of {len(self.verified):,} checked rows, each predicted "
+                f"Scores are against the true labels of {checked:,} checked rows, each predicted "
                 f"by networks that {whose}.{units}"
             )
         if self.data.timeline is not None:
@@ -202,12 +204,9 @@ def reached_coverage(fit: Fit, experiment: Experiment, prediction: Prediction) -
     if not all(conformal and conformal.supports(_COVERAGE) for _, conformal in parts):
         return None
     found = [replace(fit.model, conformal=c).covering(prediction.take(rows), _COVERAGE) for rows, c in parts]
-    rows = slice(None) if experiment.verified is None else experiment.verified
-    order, periods = np.concatenate([rows for rows, _ in parts]).argsort()[rows], experiment.periods
-    outcome = experiment.scored.outcome(prediction).take(rows)
-    return coverage_of(
-        outcome, np.concatenate(found)[order], _COVERAGE, None if periods is None else periods[rows]
-    )
+    order = np.concatenate([rows for rows, _ in parts]).argsort()[experiment.counted]
+    outcome = experiment.scored.outcome(prediction).take(experiment.counted)
+    return coverage_of(outcome, np.concatenate(found)[order], _COVERAGE, experiment.periods)
 
 
 class Observer(Protocol):

@@ -43,7 +43,7 @@ from elliptic_loss.workflows.outputs import (
     subfolder,
     versions,
 )
-from elliptic_loss.workflows.review import Listing, write_labels, write_review
+from elliptic_loss.workflows.review import Listing, discard_label_files, write_labels, write_review
 from elliptic_loss.workflows.sources import DataFiles
 
 _METRICS_FILE = "metrics.json"
@@ -126,6 +126,7 @@ def _install_model(model: FittedModel, out: Path) -> None:
     try:
         for name in reversed(_REPORTS):
             (out / name).unlink(missing_ok=True)
+        discard_label_files(out)
         saved.replace(out / MODEL_FILE)
     except OSError as error:
         raise InputError(f"The old results cannot be replaced ({error}). The model is {saved}.") from error
@@ -166,7 +167,7 @@ def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> Fi
     """Score a fit on the experiment's rows, beside its rival and a constant."""
     scored, prediction = experiment.scored, evaluate(fit, experiment, forecast=True)
     numbers = np.arange(1, len(scored) + 1) if experiment.row_numbers is None else experiment.row_numbers
-    rows, periods = slice(None) if experiment.verified is None else experiment.verified, experiment.periods
+    rows = experiment.counted
     outcome, numbers = scored.outcome(prediction).take(rows), numbers[rows]
     expected, thumbnails = np.asarray(prediction.expected_loss)[rows], []
     for row in np.argsort(-expected, kind="stable")[:_THUMBNAILS] if experiment.data.pictures else ():
@@ -188,7 +189,7 @@ def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> Fi
         features=None if prediction.features is None else prediction.features[rows],
         expected_loss=expected,
         coverage=reached_coverage(fit, experiment, prediction),
-        periods=score_periods(outcome, None if periods is None else periods[rows], expected),
+        periods=score_periods(outcome, experiment.periods, expected),
         beyond=far_sentences(fit.model.extrapolation, fit.timeline is not None),
         far_bridges=far_bridges(fit.model.extrapolation),
         columns=experiment.columns,

@@ -1,6 +1,6 @@
 """The files of the review loop: labels.csv and review.csv out, and the filled-in review.csv back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -114,8 +114,7 @@ def write_labels(listing: Listing, issues: LabelIssues, keep: Sequence[str], out
     """Write every training row's findings, in order."""
     findings = issues.table(_names(listing))
     table = listing.identified(keep, np.arange(len(findings))).join(findings)
-    path = _free_path(out, "labels", lambda path: ends_in_columns(path, _FINDINGS))
-    write_table(table, path, _FOR_SPREADSHEETS)
+    write_table(table, path := _free_path(out, "labels"), _FOR_SPREADSHEETS)
     return path
 
 
@@ -130,7 +129,7 @@ def write_review(listing: Listing, issues: LabelIssues, shown: Sequence[str], si
             table[name] = cells.str[:_LONGEST_CELL]
     answers = findings["suggested"].astype(object).where(np.isin(rows, issues.checked), "")
     table = table.assign(given=findings["given"].to_numpy(), **{_ANSWER: answers.to_numpy()})
-    write_table(table, path := _free_path(out, "review", _is_unanswered), _FOR_SPREADSHEETS)
+    write_table(table, path := _free_path(out, "review"), _FOR_SPREADSHEETS)
     return path
 
 
@@ -138,13 +137,22 @@ def _names(listing: Listing) -> np.ndarray | None:
     return np.array(listing.dataset.classes, object) if listing.dataset.classes else None
 
 
-def _free_path(out: Path, stem: str, is_ours: Callable[[Path], bool]) -> Path:
+def discard_label_files(out: Path) -> None:
+    """Remove those of an earlier model, unless a person has worked on them."""
+    for stem in "labels", "review":
+        _free_path(out, stem).unlink(missing_ok=True)
+
+
+def _free_path(out: Path, stem: str) -> Path:
     """A file that a person has made or filled in is never replaced, whatever the flags say."""
     paths = (out / (f"{stem}.csv" if number == 1 else f"{stem}-{number}.csv") for number in count(1))
-    return next(path for path in paths if not path.exists() or is_ours(path))
+    return next(path for path in paths if not path.exists() or _is_as_written(path))
 
 
-def _is_unanswered(path: Path) -> bool:
+def _is_as_written(path: Path) -> bool:
+    if ends_in_columns(path, _FINDINGS):
+        header = pd.read_csv(path, nrows=0, encoding_errors="replace").columns
+        return _KEY in header and _ANSWER not in ColumnFinder(pd.DataFrame(columns=header))
     try:
         return ends_in_columns(path, ["given", _ANSWER]) and bool((read_table(path)[_ANSWER] == "").all())
     except (InputError, KeyError):
