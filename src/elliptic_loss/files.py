@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk leaves the earlier one whole."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -55,6 +56,11 @@ def remove_scratch(folder: Path, *names: str) -> None:
     for name in (*names, _STAGING):
         for left in folder.glob(f".{'[0-9a-f]' * 8}.{name}"):
             shutil.rmtree(left) if left.is_dir() else left.unlink()
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_text(path: str | Path, text: str) -> None:

@@ -136,7 +136,7 @@ def test_a_late_failure_keeps_the_model_and_no_old_report(run, monkeypatch, step
             patch.setattr(fit, step, full_disk)
         assert "No space" in run("fit", "new", "--overwrite", fails=True)
     assert dict(results("fit")).keys() == {"model.elliptic"}
-    assert (OUT / "labels.csv").exists() == step.startswith("write")
+    assert not (OUT / "labels.csv").exists()
     assert list(load(OUT / "model.elliptic").feature_names_in_) == ["old", "guess"]
     assert "--resume" in run("fit", "new", fails=True)
     run("fit", "new", "--resume")

@@ -49,7 +49,9 @@ def test_a_few_long_answers_are_categories_unless_named():
 @pytest.mark.parametrize("form", [list, np.array, pd.Series])
 def test_a_list_of_strings_is_a_table(form):
     (texts, y), (new, truth) = reviews(200), reviews(100, seed=1)
-    assert EllipticClassifier(**NGRAMS).fit(form(texts), y).score(form(new), truth) == 1
+    model = EllipticClassifier(**NGRAMS).fit(form(texts), y)
+    assert model.score(form(new), truth) == 1
+    assert model.predict_proba(form([None])).max() < 0.95
 
 
 def test_a_language_without_spaces_is_learnt():

@@ -44,6 +44,13 @@ def test_a_cell_that_is_unlike_the_others_is_refused_by_its_row(cell):
         features_of(pd.DataFrame({"v": [*VECTORS, cell]}))
 
 
+def test_vectors_that_numpy_cut_short_are_refused():
+    with pytest.raises(InputError, match="were cut short"):
+        features_of(
+            pd.DataFrame({"v": [str(row) for row in np.random.default_rng(0).normal(size=(30, 1536))]})
+        )
+
+
 def test_arrow_and_parquet_lists_are_vectors(elliptic, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = pa.table({"v": pa.FixedSizeListArray.from_arrays(VECTORS.ravel(), 4), "y": LABELS})
@@ -52,7 +59,7 @@ def test_arrow_and_parquet_lists_are_vectors(elliptic, tmp_path, monkeypatch):
     elliptic("predict", "run", "t.parquet", "--out", "p.csv")
     predicted = pd.read_csv("p.csv")["prediction"]
     assert (predicted == LABELS).mean() > 0.95
-    for X in table, {"v": VECTORS}:
+    for X in table, {"v": VECTORS}, pd.Series(list(VECTORS)):
         np.testing.assert_array_equal(load("run/model.elliptic").predict(X), predicted)
     assert (
         audit(table.to_pandas().assign(p=predicted), target="y", predictions="p").report.features.shape[1]
@@ -122,3 +129,16 @@ def test_a_listings_other_columns_are_features_but_for_the_labels_twin(elliptic,
     assert (pd.read_csv("p.csv")["prediction"] == y).mean() > 0.9
     assert load("run/model.elliptic").score(table, y) > 0.9
     assert "The only input is the image" in elliptic(*command, "alone", "--fine-tune", "--epochs", 1)
+
+
+def test_a_listings_columns_can_be_dropped_and_its_rows_keep_their_numbers(elliptic, photos):
+    table, y = photos
+    table = table.assign(y=y, weight=[f"{row / 7:.2f} kg" for row in range(240)])[:60]
+    table.loc[3, "photo"] = "gone.png"
+    table.to_csv("t.csv", index=False)
+    flags = ["--drop", "weight,size", "--keep", "weight", "--epochs", 1, "--method", "erm", "--out", "run"]
+    assert "The only input is the image" in elliptic("fit", "t.csv", "--target", "y", *flags)
+    labels = pd.read_csv("run/labels.csv")
+    np.testing.assert_array_equal(
+        labels[["image", "weight"]], table.iloc[labels["row"] - 1][["photo", "weight"]]
+    )

@@ -89,6 +89,14 @@ def test_a_scale_that_reads_high_in_one_ward_is_corrected(outputs):
     assert roc_auc_score(x["ward"][:800] == "north", model.label_issues_["chance_wrong"]) > 0.99
 
 
+def test_true_values_may_lie_beyond_all_the_given_ones():
+    x = np.random.default_rng(0).random((400, 1))
+    model = EllipticRegressor(**SETTINGS).fit(x, x[:, 0], checked=only(range(40), x[:, 0] + 1.5))
+    assert model.score(x, x[:, 0] + 1.5) > 0.9
+    assert model.expected_loss(x).mean() < 0.02
+    np.testing.assert_allclose(model.label_issues_["suggested"], x[:, 0] + 1.5, atol=0.1)
+
+
 def test_images_are_trained_again_on_corrected_labels():
     images, y = spots(300)
     given = np.where((y == 1) & (np.arange(300) % 4 > 0), 0, y)
@@ -129,6 +137,7 @@ def test_true_labels_that_are_noise_are_not_scored_as_learnt():
 @pytest.mark.parametrize(
     ("checked", "message"),
     [
+        (np.arange(900) < 20, "and not a mask"),
         (["cat"] * 5, r"shape of y, \(900,\)"),
         ([None] * 7 + ["fox"] + [None] * 892, "row 7: 'fox' is a label never seen"),
         (only(range(9), TRUE)[::-1], "in different orders"),

@@ -34,7 +34,7 @@ def test_an_audit_finds_flipped_labels_of_a_common_class_that_swamp_a_rare_one()
     found = audit(table, target="y", predictions="p").suspects
     assert flipped[found.index].sum() > 0.7 * flipped.sum()
     assert flipped[found.index].mean() > 0.9
-    assert found["chance_wrong"].median() > 0.9
+    assert 0.5 < found["chance_wrong"].mean() <= flipped[found.index].mean()
 
 
 def test_every_training_row_has_its_chance_in_order_and_under_its_index(tmp_path):

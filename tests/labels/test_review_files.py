@@ -97,11 +97,25 @@ def test_a_persons_files_are_never_replaced(fit):
     fit("run", "--overwrite")
     assert not list(Path("run").glob("*-2.csv"))
     answered().to_csv("run/review.csv", index=False)
-    Path("run/labels.csv").write_text("my,own\n1,2\n")
+    Path("run/labels.csv").write_bytes(Path("run/labels.csv").read_bytes().replace(b"dog", b"cat", 1))
     before = [Path("run", name).read_bytes() for name in ("review.csv", "labels.csv")]
     assert "review-2.csv" in fit("run", "--overwrite", "--checked", "run/review.csv")
     assert [Path("run", name).read_bytes() for name in ("review.csv", "labels.csv")] == before
     assert len(pd.read_csv("run/labels-2.csv")) == 400
+
+
+def test_alike_rows_are_found_again_in_sorted_data_and_answers_keep_their_notation(fit):
+    table = pd.DataFrame({"a": np.arange(400) % 5, "b": np.arange(400) % 4})
+    table["animal"] = [f"{a + b},5%" for a, b in zip(table["a"], table["b"], strict=True)]
+    table.to_csv("v.csv", index=False)
+    table.sort_values("a").to_csv("sorted.csv", index=False)
+    flags = ["--decimal", ",", "--task", "regression", "--time", "none"]
+    fit("run", *flags, data="v.csv")
+    answered(truth=table["animal"].to_numpy()).to_csv("r.csv", index=False)
+    fit("run2", "--checked", "r.csv", *flags, data="sorted.csv")
+    assert "0 wrong labels in 40 rows" in fit(
+        "run3", "--checked", "run2/review.csv", *flags, data="sorted.csv"
+    )
 
 
 def test_values_in_time_are_scored_on_their_later_checked_rows(fit):

@@ -16,10 +16,7 @@ def read_checked(cells: pd.Series, reading: TargetReading, hints: Hints) -> np.n
     if not filled.any():
         return values
     if not reading.classes:
-        # The file of checks has its own notation, such as its decimal mark.
-        values[filled] = (
-            replace(reading, name=str(cells.name), notation=None).read(cells[filled], hints).values
-        )
+        values[filled] = replace(reading, name=str(cells.name)).read(cells[filled], hints).values
         return values
     # Reports call a class that joins several labels by a name of its own.
     names = [

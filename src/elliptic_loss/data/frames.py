@@ -25,7 +25,7 @@ def as_frame(table: Any) -> pd.DataFrame:
     if has_column_names(table):
         frame = as_columns(table)
         return frame.set_axis([str(name) for name in frame.columns], axis=1)
-    if _is_texts(table):
+    if _is_one_column(table):
         return pd.DataFrame({"x0": as_pandas(table)})
     # numpy would turn the numbers of a mixed list into text.
     dtype = object if isinstance(table, list) else None
@@ -61,12 +61,16 @@ def as_pandas(values: Any) -> Any:
     return values.to_pandas() if hasattr(values, "to_pandas") else values
 
 
-def _is_texts(table: Any) -> bool:
-    """Whether this is a single column of strings, which can only mean a text for each row."""
+def _is_one_column(table: Any) -> bool:
+    """Whether this is a list of texts and blanks or a Series of vectors, which can only mean one column."""
     cells = as_pandas(table) if hasattr(table, "to_pandas") else table
     if not isinstance(cells, list | tuple | np.ndarray | pd.Series) or getattr(cells, "ndim", 1) != 1:
         return False
-    return pd.api.types.infer_dtype(pd.Series(cells, dtype=object).dropna()) == "string"
+    present = pd.Series(cells, dtype=object).dropna()
+    if present.empty:
+        return len(cells) > 0
+    are_vectors = isinstance(cells, pd.Series) and pd.api.types.is_list_like(present.iloc[0])
+    return are_vectors or pd.api.types.infer_dtype(present) == "string"
 
 
 def _is_lazy(table: Any) -> bool:

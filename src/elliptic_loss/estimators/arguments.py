@@ -56,6 +56,13 @@ def _checked(checked: Any, target: Target, hints: Hints) -> np.ndarray | None:
             f"checked must have the shape of y, {target.values.shape}, with None or NaN for the rows that "
             f"nobody checked, but has the shape {table.shape if table.shape[1] > 1 else table.shape[:1]}."
         )
+    is_mask = table.infer_objects().dtypes.map(pd.api.types.is_bool_dtype).all() and table.notna().all(
+        axis=None
+    )
+    if is_mask and (target.labels is None or target.labels.dtype != bool):
+        raise InputError(
+            "checked takes the true labels, with None or NaN where nobody checked, and not a mask."
+        )
     values = np.column_stack(
         [read_checked(c.rename("checked"), target.reading, hints) for _, c in table.items()]
     )

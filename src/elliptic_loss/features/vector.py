@@ -15,7 +15,8 @@ from elliptic_loss.features.base import VECTORS, Column, Encoder, RawColumn, Wor
 from elliptic_loss.features.scaling import VectorScaling
 
 # A list as a text file has it, from Python, JSON or NumPy.
-_WRITTEN = re.compile(r"\[\s*([-+.\d][^\[\]]*)?\]")
+_WRITTEN = re.compile(r"\[\s*((?:[-+.\d]|[Nn]a[Nn])[^\[\]]*)?\]")
+_CUT_SHORT = re.compile(r"\[[-+.\de\s]+ \.\.\. [-+.\de\s]+\]")
 _SAMPLE_ROWS, _MOST_ODD = 200, 0.1
 
 
@@ -51,12 +52,17 @@ class VectorColumn(Column, tag="vector"):
         sample = [
             cell for cell in cells.iloc[at_most(np.arange(len(cells)), _SAMPLE_ROWS)] if not _is_blank(cell)
         ]
+        if sample and all(isinstance(cell, str) and _CUT_SHORT.fullmatch(cell) for cell in sample):
+            raise InputError(
+                f"The vectors in column {raw.name!r} were cut short with '...' when written as text. "
+                f"Save the table as Parquet, or use {setting('drop')}."
+            )
         vectors = [vector for vector in map(_numbers, sample) if vector is not None]
         if len(vectors) < (1 - _MOST_ODD) * len(sample) or not vectors:
             return None
         length, count = Counter(map(len, vectors)).most_common(1)[0]
         repeated = isinstance(sample[0], str) and length <= 2 and 2 * len(set(map(str, sample))) < len(sample)
-        if count < (1 - _MOST_ODD) * len(vectors) or repeated:
+        if count < (1 - _MOST_ODD) * len(vectors) or repeated or length < 2:
             return None
         return cls(raw.name, raw.missing, length)
 

@@ -68,13 +68,12 @@ class StandIns:
 def rehearse(
     stand_ins: StandIns,
     supervision: Supervision,
-    given: np.ndarray,
     model: FittedModel,
     errors: HeldOutErrors,
 ) -> Rehearsals | None:
     """Train the stand-ins and experts of a `model` of the first stage. It is None if no cut can be made.
 
-    `given` are the labels that intervals have to hold, and `errors` are the model's on all rows.
+    `errors` are the model's on all rows.
     """
     data, job = stand_ins.data, stand_ins.job
     features, featurizer, timeline = errors.features, data.featurizer, data.timeline
@@ -145,7 +144,7 @@ def rehearse(
         model.readout,
         model.forecast,
         supervision.truth,
-        given,
+        supervision.given,
         usable,
         comparable=by_units,
         in_time=timeline is not None,

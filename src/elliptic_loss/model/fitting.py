@@ -8,12 +8,12 @@ from msgspec import structs
 
 from elliptic_loss.archive import under
 from elliptic_loss.data.dataset import Dataset
-from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.base import Progress, Workspace
 from elliptic_loss.labels.issues import LabelIssues
 from elliptic_loss.model.checkpoint import Monitor, TwoStages, check_settings, read_checkpoint
 from elliptic_loss.model.far_stage import StandIns, rehearse
 from elliptic_loss.model.fitted import FittedModel
-from elliptic_loss.model.plan import Run, plan_run
+from elliptic_loss.model.plan import Plan, Run, plan_run
 from elliptic_loss.model.relabelling import Relabelling
 from elliptic_loss.model.result import Fit
 from elliptic_loss.model.summary import Summary
@@ -50,51 +50,54 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
         data = TrainingData(data.dataset, workspace, run.plan.featurizer, run.plan.target, run.plan.time)
     dataset, begun = data.dataset, (run.plan.target_scale, run.groups) if run else (_target_scale(data), None)
     supervision = Supervision(dataset, settings, bool(data.fine_tuned), *begun)
-    supervision.warn_of_outliers(dataset.y)
+    supervision.warn_of_outliers()
     run = run or plan_run(data, settings, supervision)
-    stages, seed, fold = TwoStages(monitor, run, dataset), run.plan.seed, run.split.fold
-    every, known = np.arange(len(dataset)), fold != np.arange(fold.max() + 1)[:, None]
-    job = _job(data, run, supervision, settings, known)
-    last = _FIRST_STAGE_SHARE if run.plan.extrapolates else 1.0
+    stages, last = TwoStages(monitor, run, dataset), _FIRST_STAGE_SHARE if run.plan.extrapolates else 1.0
     middle = last if dataset.checked is None else last / 2
-    stage = train_stage(
-        job, supervision.fit_readout, stages.first_state, stages.after_first(monitor.between(0, middle))
-    )
-    summary = Summary(data, settings, job, stage, supervision, seed)
 
-    relabelling, corrected = Relabelling(dataset, supervision, data.descriptors, seed), None
-    evidence = relabelling.evidence(summary.every_row, every, None if dataset.classes else summary.spread())
-    if dataset.checked is not None:
-        corrected = relabelling.corrected(evidence, every)
-    issues = relabelling.issues(evidence, summary.every_row, corrected)
-    relabels = corrected is not None and bool(issues.chance_wrong[issues.checked].any())
-    if corrected is not None and relabels:
-        targets = relabelling.targets(stage.by_fold(every), known)
-        dataset = relabelling.plausible(corrected)
-        scale = supervision.scale and structs.replace(supervision.scale, exceptions=())
-        supervision = Supervision(dataset, settings, bool(data.fine_tuned), scale, run.groups)
-        job = replace(job, scoring=supervision.scoring, fold_targets=targets)
-        after_step = stages.after_second(monitor.between(middle, last))
-        stage = train_stage(job, supervision.fit_readout, stages.second_state, after_step)
-        summary = Summary(data, settings, job, stage, supervision, seed)
+    job, after_step = _job(data, run, supervision, settings), stages.after_first(monitor.between(0, middle))
+    stage = train_stage(job, supervision.fit_readout, stages.first_state, after_step)
+    summary = Summary(data, settings, job, stage, supervision)
+    relabelling = Relabelling(dataset, supervision, data.descriptors, job.seed)
+    issues, plausible = relabelling.judge(summary.every_row, None if dataset.classes else summary.spread())
+    if plausible is None:
+        return _finish(summary, run.plan, issues, None, monitor.between(last, 1))
 
-    calibrates = (
-        relabels
-        and issues.representative
-        and np.isin(stage.rows, issues.checked).sum() >= _FEWEST_TO_CALIBRATE
-    )
-    held_out = replace(summary.errors, verified=np.isin(stage.rows, issues.checked) if calibrates else None)
-    model, rehearsals = summary.model(held_out, dataset.y[stage.rows], run.plan.time), None
-    if run.plan.extrapolates and isinstance(config := run.plan.network, MLPConfig):
-        stand_ins = StandIns(data, job, config, relabelling if relabels else None, monitor.between(last, 1))
-        if rehearsals := rehearse(stand_ins, supervision, dataset.y, model, held_out):
+    targets = relabelling.targets(stage.by_fold(np.arange(len(dataset))), _known(run))
+    scale = supervision.scale and supervision.scale.spanning(plausible.y.reshape(len(dataset), -1))
+    supervision = Supervision(plausible, settings, bool(data.fine_tuned), scale, run.groups)
+    job = replace(job, scoring=supervision.scoring, fold_targets=targets)
+    after_step = stages.after_second(monitor.between(middle, last))
+    stage = train_stage(job, supervision.fit_readout, stages.second_state, after_step)
+    summary = Summary(data, settings, job, stage, supervision)
+    return _finish(summary, run.plan, issues, relabelling, monitor.between(last, 1))
+
+
+def _finish(
+    summary: Summary, plan: Plan, issues: LabelIssues, relabelling: Relabelling | None, progress: Progress
+) -> Fit:
+    """Make the model of the last stage. There is a `relabelling` if that learnt corrected labels."""
+    data, stage, supervision, errors = summary.data, summary.stage, summary.supervision, summary.errors
+    verified = np.isin(stage.rows, issues.checked)
+    if relabelling and issues.representative and verified.sum() >= _FEWEST_TO_CALIBRATE:
+        errors = replace(errors, verified=verified)
+    truth, rehearsals = supervision.given[stage.rows], None
+    model = summary.model(errors, truth, plan.time)
+    if plan.extrapolates and isinstance(plan.network, MLPConfig):
+        stand_ins = StandIns(data, summary.job, plan.network, relabelling, progress)
+        if rehearsals := rehearse(stand_ins, supervision, model, errors):
             extrapolation, tails = rehearsals.lessons()
             conformal = model.conformal and structs.replace(model.conformal, far=tails)
             model = replace(model, extrapolation=extrapolation, conformal=conformal)
-    monitor.between(last, 1)(1)
+    progress(1)
     decided = stage.out_of_fold.at_threshold(supervision.threshold)
-    errors = replace(held_out, prediction=decided, losses=supervision.losses(decided, stage.rows))
-    return Fit(model, errors, fold[stage.rows], dataset.y[stage.rows], issues, data.timeline, rehearsals)
+    errors = replace(errors, prediction=decided, losses=supervision.losses(decided, stage.rows))
+    return Fit(model, errors, summary.job.fold.numpy()[stage.rows], truth, issues, data.timeline, rehearsals)
+
+
+def _known(run: Run) -> np.ndarray:
+    """Mark the rows (F, N) that each fold's members train on."""
+    return run.split.fold != np.arange(run.split.fold.max() + 1)[:, None]
 
 
 def _target_scale(data: TrainingData) -> TargetScale | None:
@@ -104,14 +107,12 @@ def _target_scale(data: TrainingData) -> TargetScale | None:
     return TargetScale.fit(values, data.dataset.weights, lambda: (data.descriptors, data.copies))
 
 
-def _job(
-    data: TrainingData, run: Run, supervision: Supervision, settings: Settings, known: np.ndarray
-) -> Job:
+def _job(data: TrainingData, run: Run, supervision: Supervision, settings: Settings) -> Job:
     plan, state = run.plan, run.state
-    # Only a first stage that has begun can do without a network's published weights.
+    # A resumed run needs no published weights, unless another stage will start afresh.
     restores = state is not None and data.dataset.checked is None
     return Job(
-        data.inputs_knowing(known, plan.seed),
+        data.inputs_knowing(_known(run), plan.seed),
         supervision.problem,
         supervision.scoring,
         torch.tensor(run.split.fold),

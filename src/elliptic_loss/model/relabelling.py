@@ -68,15 +68,21 @@ class Relabelling:
             own[rows] = torch.from_numpy(corrected.targets).float()
         return targets
 
-    def plausible(self, corrected: Corrected) -> Dataset:
-        """Return the dataset with one draw of the true labels."""
+    def judge(
+        self, prediction: Prediction, spread: tuple[np.ndarray, Refit] | None
+    ) -> tuple[LabelIssues, Dataset | None]:
+        """Return the findings on all rows and, if a checked label was wrong, one draw of the true labels."""
+        evidence = self.evidence(prediction, every := np.arange(len(self.dataset)), spread)
+        corrected = None if self.dataset.checked is None else self.corrected(evidence, every)
+        issues = self._issues(evidence, prediction, corrected)
+        if corrected is None or not corrected.chance_wrong[issues.checked].any():
+            return issues, None
         drawn = corrected.drawn if self.dataset.classes else self.supervision.in_own_units(corrected.drawn)
-        return self.dataset.relabelled(drawn)
+        return issues, self.dataset.relabelled(drawn)
 
-    def issues(
+    def _issues(
         self, evidence: LabelEvidence, prediction: Prediction, corrected: Corrected | None
     ) -> LabelIssues:
-        """Sum up the findings on all rows."""
         dataset, checked = self.dataset, self.dataset.checked_rows
         is_open = np.ones(len(dataset), bool) if dataset.weights is None else dataset.weights > 0
         is_open[checked] = False
@@ -92,4 +98,5 @@ class Relabelling:
         if evidence.true is not None:
             true = evidence.true if corrected is None else corrected.targets
             return replace(issues, suggested=true.argmax(1), confusion=confusion_of(dataset.y, true))
-        return replace(issues, suggested=dataset.relabelled(prediction.values).y.reshape(self._given.shape))
+        values = prediction.values if corrected is None else self.supervision.in_own_units(corrected.targets)
+        return replace(issues, suggested=dataset.relabelled(values).y.reshape(self._given.shape))

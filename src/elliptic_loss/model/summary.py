@@ -36,21 +36,15 @@ class Summary:
     """A `stage` with what follows from it. Each part is computed on first use."""
 
     def __init__(
-        self,
-        data: TrainingData,
-        settings: Settings,
-        job: Job,
-        stage: Stage,
-        supervision: Supervision,
-        seed: int,
+        self, data: TrainingData, settings: Settings, job: Job, stage: Stage, supervision: Supervision
     ) -> None:
-        self._data, self._settings, self._job, self._stage = data, settings, job, stage
-        self._supervision, self._seed = supervision, seed
+        self.data, self._settings, self.job, self.stage = data, settings, job, stage
+        self.supervision = supervision
 
     @cached_property
     def every_row(self) -> Prediction:
         """Out of fold wherever a row is held out. With a single validation part, most rows never are."""
-        stage, others = self._stage, np.flatnonzero(self._job.fold.numpy() < 0)
+        stage, others = self.stage, np.flatnonzero(self.job.fold.numpy() < 0)
         if len(others) == 0:
             return stage.out_of_fold
         return Prediction.gathered([stage.out_of_fold, stage.by_fold(others)[0]], [stage.rows, others])
@@ -58,13 +52,13 @@ class Summary:
     @cached_property
     def _parts(self) -> tuple[Featurizer, Members, np.ndarray, VectorScaling | None]:
         """The featurizer and network that predict, the held-out rows' features, and any scaling of those."""
-        data, stage, inputs = self._data, self._stage, self._job.inputs
+        data, stage, inputs = self.data, self.stage, self.job.inputs
         if isinstance(inputs, TableInputs):
             rows = slice(None) if len(stage.rows) == len(data.dataset) else stage.rows
             return (
                 data.learnt.featurizer,
                 stage.network,
-                inputs.of_folds(self._job.fold.numpy()[rows], rows),
+                inputs.of_folds(self.job.fold.numpy()[rows], rows),
                 None,
             )
         # A fine-tuned network is parted into an encoder and a linear head, to predict as all models do.
@@ -78,29 +72,29 @@ class Summary:
 
     @cached_property
     def _novelty(self) -> Novelty:
-        return Novelty.fit(self._parts[0], self._data.typed)
+        return Novelty.fit(self._parts[0], self.data.typed)
 
     @cached_property
     def errors(self) -> HeldOutErrors:
-        (featurizer, _, features, _), stage, dataset = self._parts, self._stage, self._data.dataset
-        beyond = self._novelty(featurizer, self._data.typed)[stage.rows]
+        (featurizer, _, features, _), stage, dataset = self._parts, self.stage, self.data.dataset
+        beyond = self._novelty(featurizer, self.data.typed)[stage.rows]
         units, weights = (
             None if a is None else a[stage.rows] for a in (codes_of(dataset.units), dataset.weights)
         )
-        losses = self._supervision.losses(stage.out_of_fold, stage.rows)
+        losses = self.supervision.losses(stage.out_of_fold, stage.rows)
         return HeldOutErrors(features, beyond, stage.out_of_fold, losses, units, weights)
 
     @cached_property
     def _forecast(self) -> FittedForecast:
-        return self.errors.fit(self._seed)
+        return self.errors.fit(self.job.seed)
 
     def spread(self) -> tuple[np.ndarray, Refit] | None:
         """Return every row's expected loss and a way to refit it, if every row was held out."""
-        if len(self._stage.rows) < len(self._data.dataset):
+        if len(self.stage.rows) < len(self.data.dataset):
             return None
 
         def refit(losses: np.ndarray) -> np.ndarray:
-            return self.errors.expected_apart(replace(self.errors, losses=losses).fit(self._seed))
+            return self.errors.expected_apart(replace(self.errors, losses=losses).fit(self.job.seed))
 
         return self.errors.expected_apart(self._forecast), refit
 
@@ -108,8 +102,8 @@ class Summary:
         """`errors` are this stage's, with any rows marked as verified, and `truth` has their labels."""
         (featurizer, network, features, scaling), stage, dataset = (
             self._parts,
-            self._stage,
-            self._data.dataset,
+            self.stage,
+            self.data.dataset,
         )
         forecast, read, expected = self._forecast
         calibrating = read, expected
@@ -117,7 +111,7 @@ class Summary:
             calibrating = np.arange(len(truth)), errors.expected_apart(self._forecast)
         varies = not dataset.classes and scaling is None
         sample = features[:: len(features) // _VARIANCE_ROWS + 1]
-        fold = self._job.fold.numpy()[stage.rows]
+        fold = self.job.fold.numpy()[stage.rows]
         return FittedModel(
             settings=self._settings,
             featurizer=featurizer,
@@ -128,7 +122,7 @@ class Summary:
             forecast_scaling=scaling,
             novelty=self._novelty,
             usual_variance=float(ensemble_outputs(network, sample)[1].mean()) if varies else 0.0,
-            profile=Profile.of(self._data.typed),
+            profile=Profile.of(self.data.typed),
             trials=stage.trials,
             labels=dataset.target.labels,
             flat=dataset.y.ndim == 1,

@@ -58,6 +58,12 @@ class TargetScale(Record):
         exceptions = ((row, k, float(kept[row, k])) for row, k in np.argwhere(kept != pulled).tolist())
         return cls(tuple(low), tuple(high), tuple(mean), tuple(deviation), tuple(exceptions))
 
+    def spanning(self, values: np.ndarray) -> Self:
+        """Return the same standardisation, for other values that are not to be winsorised."""
+        return type(self)(
+            tuple(values.min(0).tolist()), tuple(values.max(0).tolist()), self.centre, self.spread
+        )
+
     def winsorised(self, values: np.ndarray) -> np.ndarray:
         values = values.clip(self.low, self.high)
         for row, output, value in self.exceptions:
@@ -74,6 +80,7 @@ class Supervision:
         scoring: The targets and groups by which candidates are chosen.
         problem: The same as training may know them.
         truth: Class indices, or winsorised values (N, outputs) in their own units.
+        given: The same as the dataset has them.
         draws: How often each row is drawn beside the others, or None if all are alike.
     """
 
@@ -99,7 +106,7 @@ class Supervision:
             draws = self._row_weights * self._class_weights[dataset.y]
         self.draws = None if draws is None else torch.tensor(draws, dtype=torch.float32)
 
-        self.scale, self.truth = scale, dataset.y
+        self.scale, self.truth, self.given = scale, dataset.y, dataset.y
         if classes:
             y = torch.tensor(dataset.y)
         elif worst and groups is None:
@@ -131,8 +138,8 @@ class Supervision:
         if objection := self.objection():
             raise InputError(f"The method {self.method.name} does not apply here: {objection}.")
 
-    def warn_of_outliers(self, given: np.ndarray) -> None:
-        if len(rows := np.nonzero(self.truth != given.reshape(self.truth.shape))[0]):
+    def warn_of_outliers(self) -> None:
+        if len(rows := np.nonzero(self.truth != self.given.reshape(self.truth.shape))[0]):
             warnings.warn(
                 f"{len(set(rows)):,} of the targets lie far beyond all others, and no column explains that. "
                 f"The first is in row {rows[0] + 1:,}. Training and expected_loss pull them in, but scores "

@@ -64,7 +64,7 @@ def noise_sentences(noise: LabelNoise) -> list[str]:
         ]
     span = "" if noise.interval is None else " (95% interval {} to {})".format(*map(percent, noise.interval))
     sentences = [
-        f"{noise.wrong:,} of {counted(noise.checked, 'checked label')} were wrong, "
+        f"Checking found {counted(noise.wrong, 'wrong label')} in {counted(noise.checked, 'row')}, "
         f"which makes about {percent(noise.share)} of all{span}."
     ]
     if not noise.representative:

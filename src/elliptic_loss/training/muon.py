@@ -33,7 +33,7 @@ class Muon(torch.optim.AdamW):
     """AdamW, except that the groups marked "muon" move along their orthogonalised momentum."""
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in (group for group in self.param_groups if group["muon"]):
             for weights in group["params"]:
                 if not (state := self.state[weights]):

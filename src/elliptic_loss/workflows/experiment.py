@@ -19,6 +19,7 @@ from elliptic_loss.metrics.coverage import Coverage, coverage_of
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.model.result import Fit
 from elliptic_loss.model.training_data import TrainingData
+from elliptic_loss.report.wording import counted
 from elliptic_loss.settings import Settings
 from elliptic_loss.workflows.review import Listing
 
@@ -62,7 +63,8 @@ class Experiment:
         if timeline := self.data.timeline:
             self.notes += timeline.notes()
         if timeline and self.test is None:
-            self.row_numbers = timeline.scored + 1
+            numbers = np.arange(len(self.train)) + 1 if self.row_numbers is None else self.row_numbers
+            self.row_numbers = numbers[timeline.scored]
         tested = None if self.test is None else self.test.units
         if tested is not None and (shared := pd.Series(tested).isin(units).sum()):
             self.notes.append(f"{shared:,} test rows belong to units of --split-by that training has too.")
@@ -144,7 +146,7 @@ class Experiment:
         if checked := len(self.scored.checked_rows):
             whose = "never saw it" if self.data.timeline is None else "learnt only from earlier rows"
             return (
-                f"Scores are against the true labels of {checked:,} checked rows, each predicted "
+                f"Scores are against the true labels of {counted(checked, 'checked row')}, each predicted "
                 f"by networks that {whose}.{units}"
             )
         if self.data.timeline is not None:

@@ -1,8 +1,8 @@
 """`elliptic fit`: from data to a model, its scores and a report."""
 
 import io
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from PIL import Image
 from elliptic_loss.cells.names import as_names
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import Workspace
-from elliptic_loss.files import replacing_together, write_json
+from elliptic_loss.files import replacing_together, sha256_of, write_json
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.labels.issues import LabelIssues
 from elliptic_loss.methods.elliptic import Elliptic
@@ -25,6 +25,7 @@ from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.fitting import train
 from elliptic_loss.model.result import Fit
 from elliptic_loss.model.supervision import Supervision
+from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.devices import choose_device, on_first_rank, process_group, rank_and_world
 from elliptic_loss.report.contents import THUMBNAILS_FILE, FitReport, Thumbnail
 from elliptic_loss.report.pages import write_fit_report, write_thumbnails
@@ -43,11 +44,12 @@ from elliptic_loss.workflows.outputs import (
     subfolder,
     versions,
 )
-from elliptic_loss.workflows.review import Listing, discard_label_files, write_labels, write_review
+from elliptic_loss.workflows.review import Listing, free_name, write_labels, write_review
 from elliptic_loss.workflows.sources import DataFiles
 
 _METRICS_FILE = "metrics.json"
 _REPORTS = (THUMBNAILS_FILE, _METRICS_FILE, REPORT_FILE)
+_LABEL_FILES = ("labels", "review")
 _UNFINISHED = "unfinished"
 _PENDING = "report.pending"  # marks a model that still lacks its reports
 _THUMBNAILS, _THUMBNAIL_SIDE = 12, 96
@@ -95,11 +97,15 @@ def fit(
                     _install_model(fits[0].model, out)
         if not leads:
             return None
-        report = fit_report(experiment, *fits)
-        written = _write_label_files(experiment, listing, fits[0].issues, kept, review_rows, out)
-        report = replace(report, label_files=[path.name for path in written])
-        with replacing_together(out, _REPORTS) as staging:
-            write_json(staging / _METRICS_FILE, _record(files, settings, experiment, fits[0], report))
+        label_files = [free_name(out, stem) for stem in _LABEL_FILES]
+        report = replace(fit_report(experiment, *fits), label_files=label_files)
+        with replacing_together(out, [*label_files, *_REPORTS]) as staging:
+            paths = [staging / name for name in label_files]
+            _write_label_files(experiment.data, listing, fits[0].issues, kept, review_rows, *paths)
+            # A review that carries earlier answers is a person's work already.
+            ours = {path.name: sha256_of(path) for path in paths[: 1 if listing.answers else 2]}
+            record = _record(files, settings, experiment, fits[0], report) | {"replaceable": ours}
+            write_json(staging / _METRICS_FILE, record)
             write_fit_report(report, staging / REPORT_FILE)
             if report.thumbnails:
                 write_thumbnails(report, staging / THUMBNAILS_FILE)
@@ -123,30 +129,43 @@ def _install_model(model: FittedModel, out: Path) -> None:
     """Save the model before anything else can fail, and never beside the reports of another."""
     (out / _UNFINISHED / _PENDING).touch()
     save_model(model, saved := out / _UNFINISHED / MODEL_FILE)
+    _discard_label_files(out)
     try:
         for name in reversed(_REPORTS):
             (out / name).unlink(missing_ok=True)
-        discard_label_files(out)
         saved.replace(out / MODEL_FILE)
     except OSError as error:
         raise InputError(f"The old results cannot be replaced ({error}). The model is {saved}.") from error
 
 
+def _discard_label_files(out: Path) -> None:
+    """Remove an earlier model's, if they are as it wrote them. A person's work is never replaced."""
+    with suppress(OSError, msgspec.MsgspecError, KeyError):
+        record = msgspec.json.decode((out / _METRICS_FILE).read_bytes(), type=dict[str, msgspec.Raw])
+        digests = msgspec.json.decode(record["replaceable"], type=dict[str, str])
+        for path in (path for stem in _LABEL_FILES for path in out.glob(f"{stem}*.csv")):
+            if path.name in digests and digests[path.name] == sha256_of(path):
+                path.unlink()
+
+
 def _write_label_files(
-    experiment: Experiment, listing: Listing, issues: LabelIssues, kept: list[str], size: int, out: Path
-) -> list[Path]:
+    data: TrainingData,
+    listing: Listing,
+    issues: LabelIssues,
+    kept: list[str],
+    size: int,
+    labels: Path,
+    review: Path,
+) -> None:
     """The person who checks a row sees the cells that the model sees, but for vectors."""
-    data = experiment.data
     issues = issues if data.source is None else issues.by_source(data.source, listing.dataset.y)
-    used = [
-        column.name for column in data.schema.used if column.kind != "vector" and column.name in listing.table
-    ]
-    path = ["image"] if data.pictures and "image" in listing.table else []
-    shown = list(dict.fromkeys(kept + used))
-    return [
-        write_labels(listing, issues, list(dict.fromkeys(kept + path)), out),
-        write_review(listing, issues, shown, size, out),
-    ]
+
+    def kept_and(wanted: Callable[[str], bool]) -> list[str]:
+        names = (column.name for column in data.schema.used if wanted(column.kind))
+        return list(dict.fromkeys([*kept, *(name for name in names if name in listing.table)]))
+
+    write_labels(listing, issues, kept_and(lambda kind: kind == "image"), labels)
+    write_review(listing, issues.to_check[:size], kept_and(lambda kind: kind != "vector"), review)
 
 
 def _methods(experiment: Experiment) -> list[str]:

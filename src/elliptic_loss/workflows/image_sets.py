@@ -86,7 +86,7 @@ def image_experiment(
     dataset = replace(whole.take(train), validation=validation)
     settings, listing = (
         replace(_about(beside, images, settings), task=reading.task),
-        Listing(dataset, table.iloc[train], train + 1),
+        Listing(dataset, table.iloc[train], images.row_numbers[train], digests[train]),
     )
     data = training_data_of(listing, files, replace(workspace, settings=settings), checkpoint, notes)
     if checkpoint is not None:  # A run goes on with the backbone that it began with.
@@ -107,7 +107,7 @@ def image_experiment(
         listing=listing,
         notes=notes,
         private_notes=list(images.notes),
-        row_numbers=tested + 1 if len(tested) and files.test is None else None,
+        row_numbers=images.row_numbers[tested if len(tested) else train],
     )
 
 
@@ -124,7 +124,11 @@ def _with_other_columns(
     schema = Schema.infer(frame.iloc[np.sort(rows)], hints)
     # A listing often has its label twice, as a number and as a name.
     typed, y = schema.read(frame.iloc[rows], hints), target.values[rows]
-    if twins := giveaway_columns(typed, y, regression=not target.reading.classes):
+    twins, classes = giveaway_columns(typed, y, not target.reading.classes), len(target.reading.classes)
+    renamed = (
+        n for n, cells in typed.items() if cells.nunique() == classes == len(set(zip(cells, y, strict=True)))
+    )
+    if twins := list(dict.fromkeys([*twins, *renamed])):
         notes.append(f"The target can be read almost exactly from {listed(twins)}, so that is no feature.")
     return frame.drop(columns=twins) if len(schema.used) - len(twins) > 1 else None
 

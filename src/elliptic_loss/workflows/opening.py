@@ -1,6 +1,5 @@
 """From the files that a command names to an `Experiment`, whether they hold a table or images."""
 
-import hashlib
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from elliptic_loss.data.split import copies_in
 from elliptic_loss.errors import InputError, prefixed, setting
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.features.profile import Profile
+from elliptic_loss.files import sha256_of
 from elliptic_loss.io.images.layouts import find_images, images_in_table, is_image_source
 from elliptic_loss.io.images.sets import ImageSet
 from elliptic_loss.io.tables.layout import Layout
@@ -61,14 +61,15 @@ def open_experiment(files: DataFiles, workspace: Workspace, checkpoint: Path | N
         frame = read_table(files.data, files.layout, named, notes)
         dropped = frame.columns.map(name_key).isin(map(name_key, split_names(frame, settings.drop)))
         images = images_in_table(frame.loc[:, ~dropped], files.data, files.image_column, notes)
+        if images is not None:  # Flags may still name a dropped column, which is only no feature.
+            gone = frame.loc[:, dropped & ~frame.columns.isin(images.table.columns)]
+            images = replace(images, table=images.table.join(gone))
     if images is None:
         workspace = replace(workspace, settings=settings.with_lists_split(frame))
         return _table_experiment(frame, notes, files, workspace, checkpoint)
     if files.test is not None:
         images = images.tested_on(open_images(files.test, files.image_column, files.layout, named))
-    # A dropped column may be gone from the images' table, but its name still has to be told from a list.
-    listing = images.table if is_image_source(files.data) else frame
-    workspace = replace(workspace, settings=settings.with_lists_split(listing))
+    workspace = replace(workspace, settings=settings.with_lists_split(images.table))
     return image_experiment(images, files, workspace, checkpoint)
 
 
@@ -96,7 +97,7 @@ def _table_experiment(
         with prefixed(files.test):
             test = _test_table(tested, data, settings, notes)
 
-    digest = " ".join(map(_sha256, filter(None, [files.data, files.test])))
+    digest = " ".join(map(sha256_of, filter(None, [files.data, files.test])))
     columns = column_roles(data.schema.kinds, settings)
     experiment = Experiment(
         data=data,
@@ -128,8 +129,3 @@ def _test_table(frame: pd.DataFrame, data: TrainingData, settings: Settings, not
     if repeated := np.isin(tested, trained).sum():
         notes.append(f"{repeated:,} of the {len(frame):,} test rows repeat a training row's features.")
     return replace(test, group_cells=groups, unit_cells=units)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

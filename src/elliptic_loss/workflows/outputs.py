@@ -39,7 +39,7 @@ def claimed(out: Path) -> Iterator[None]:
     try:
         with held:
             try:
-                remove_scratch(out, "labels*.csv", "review*.csv")
+                remove_scratch(out)
                 yield
             finally:
                 # Removed while held, as afterwards it may be another run's. On Windows filelock removes it.

@@ -1,7 +1,7 @@
 """The files of the review loop: labels.csv and review.csv out, and the filled-in review.csv back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -16,7 +16,7 @@ from elliptic_loss.data.checked import read_checked
 from elliptic_loss.data.dataset import Dataset, hashed_cells
 from elliptic_loss.errors import InputError, prefixed
 from elliptic_loss.io.tables.reading import read_table
-from elliptic_loss.io.tables.writing import ends_in_columns, write_table
+from elliptic_loss.io.tables.writing import write_table
 from elliptic_loss.labels.issues import LabelIssues
 
 _ROW, _KEY, _ANSWER = "row", "row_key", "checked"
@@ -34,19 +34,24 @@ class Listing:
         dataset: With a row for each row of the table, and nothing checked yet.
         table: Their cells, in all the columns of the file.
         numbers: Their places in the file, from 1.
+        digests: Of their images, if they are a set of images.
+        answers: What a person wrote for the checked ones, by their positions.
     """
 
     dataset: Dataset
     table: pd.DataFrame
     numbers: np.ndarray
+    digests: np.ndarray | None = None
+    answers: dict[int, str] = field(default_factory=dict)
 
     @cached_property
     def keys(self) -> np.ndarray:
-        """A fingerprint of each row's inputs. The letter keeps spreadsheets from taking it for a number."""
-        frame, name = self.dataset.frame, np.array([name_key(self.dataset.target.reading.name)], object)
-        keys = pd.util.hash_array(name).repeat(len(frame))
-        for _, cells in sorted(frame.items(), key=lambda item: name_key(item[0])):
-            keys = pd.util.hash_array(keys) ^ hashed_cells(cells)
+        """A fingerprint of each row, which no flag changes. With its letter, no spreadsheet rounds it."""
+        columns = sorted(self.dataset.frame.items(), key=lambda item: name_key(item[0]))
+        inputs = (hashed_cells(cells) for _, cells in columns) if self.digests is None else [self.digests]
+        keys = hashed_cells(self.dataset.target.cells)
+        for hashes in inputs:
+            keys = pd.util.hash_array(keys) ^ hashes
         return np.array([f"k{key >> 16:012x}" for key in keys.tolist()], object)
 
     def columns(self, names: Sequence[str]) -> list[str]:
@@ -67,93 +72,84 @@ def read_reviews(paths: Sequence[Path], listing: Listing, hints: Hints, notes: l
     for path in paths:
         review = read_table(path, expected=[_ROW, _KEY, _ANSWER])
         with prefixed(path):
-            rows, answers = _answers(review, listing, hints)
+            rows, answers, written = _answers(review, listing, hints)
         if changed := int((abs(checked[rows] - answers) > 0).sum()):
             notes.append(f"{path.name} changes {changed:,} of the answers in the files before it.")
         checked[rows] = answers
+        listing.answers.update(zip(rows.tolist(), written, strict=True))
     if np.isnan(checked).all():
         raise InputError(f"{paths[0]}: Nothing is filled in. Write true labels in the column {_ANSWER!r}.")
     return checked[:, None]
 
 
-def _answers(review: pd.DataFrame, listing: Listing, hints: Hints) -> tuple[np.ndarray, np.ndarray]:
+def _answers(
+    review: pd.DataFrame, listing: Listing, hints: Hints
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return the positions of the rows that are answered, their labels, and those as they were written."""
     find = ColumnFinder(review)
     if absent := [name for name in (_ROW, _KEY, _ANSWER) if name not in find]:
         raise InputError(f"It has no column {absent[0]!r}, so it is not a review.csv that fit wrote.")
     # The apostrophe is ours, and keeps a label from being run as a formula.
     cells = review[find(_ANSWER)].astype("string").str.strip().str.replace(r"^'(?=[=+@-])", "", regex=True)
     if (filled := cells.fillna("") != "").sum() == 0:
-        return np.zeros(0, np.int64), np.zeros(0)
+        return np.zeros(0, np.int64), np.zeros(0), []
     review, cells = review[filled], cells[filled]
-    keys = review[find(_KEY)].astype("string").fillna("").str.strip().str.lower().to_numpy(object)
-    numbers = pd.to_numeric(review[find(_ROW)].astype("string").str.replace(r"\.0$|\D", "", regex=True))
-    rows = pd.Index(listing.numbers).get_indexer(numbers.fillna(0))
-    # The data may have been sorted or added to since, which matters only where rows are alike.
-    moved, single = (
-        (rows < 0) | (listing.keys[rows] != keys),
-        pd.Series(listing.keys).drop_duplicates(keep=False),
-    )
-    rows[moved] = np.append(single.index, -1)[pd.Index(single).get_indexer(keys[moved])]
+    rows = _positions(review[find(_ROW)], review[find(_KEY)], listing)
     if (rows < 0).any():
         at = int((rows < 0).argmax())
         raise InputError(
             f"{place(review.index, at).capitalize()} is about row {review[find(_ROW)].iloc[at]} of other "
-            "data: no training row has its cells. Give the data that the file was written for."
+            "data: no training row has its cells. Give the data that it was written for, with the same "
+            "columns and labels."
         )
     answers = read_checked(cells, listing.dataset.target.reading, hints)
-    rows, answers, lines = (part[~np.isnan(answers)] for part in (rows, answers, review.index))
+    rows, answers, cells = (part[~np.isnan(answers)] for part in (rows, answers, cells))
     if (differs := pd.Series(answers).groupby(rows).transform("first").to_numpy() != answers).any():
         at = int(differs.argmax())
         raise InputError(
-            f"{place(lines, at).capitalize()} gives row {listing.numbers[rows[at]]} a second label."
+            f"{place(cells.index, at).capitalize()} gives row {listing.numbers[rows[at]]} a second label."
         )
-    return rows, answers
+    return rows, answers, cells.tolist()
 
 
-def write_labels(listing: Listing, issues: LabelIssues, keep: Sequence[str], out: Path) -> Path:
+def _positions(numbers: pd.Series, keys: pd.Series, listing: Listing) -> np.ndarray:
+    """Find rows by their numbers or, if the data was sorted or added to since, by their keys. -1 is none."""
+    numbers = pd.to_numeric(numbers.astype("string").str.replace(r"\.0$|\D", "", regex=True)).fillna(0)
+    keys = keys.astype("string").fillna("").str.strip().str.lower()
+    rows = pd.Index(listing.numbers).get_indexer(numbers)
+    if (moved := (rows < 0) | (listing.keys[rows] != keys.to_numpy(object))).any():
+        # Rows with one key are alike in every cell, so any of them will do for each number.
+        free = pd.Series(listing.keys).drop(rows[~moved])
+        places = pd.MultiIndex.from_arrays([free, free.groupby(free).cumcount()])
+        turns = numbers[moved].groupby(keys[moved]).rank(method="dense").astype(int) - 1
+        rows[moved] = np.append(free.index, -1)[
+            places.get_indexer(pd.MultiIndex.from_arrays([keys[moved], turns]))
+        ]
+    return rows
+
+
+def write_labels(listing: Listing, issues: LabelIssues, keep: Sequence[str], path: Path) -> None:
     """Write every training row's findings, in order."""
-    findings = issues.table(_names(listing))
-    table = listing.identified(keep, np.arange(len(findings))).join(findings)
-    write_table(table, path := _free_path(out, "labels"), _FOR_SPREADSHEETS)
-    return path
+    classes = listing.dataset.classes
+    findings = issues.table(np.array(classes, object) if classes else None)
+    write_table(listing.identified(keep, np.arange(len(findings))).join(findings), path, _FOR_SPREADSHEETS)
 
 
-def write_review(listing: Listing, issues: LabelIssues, shown: Sequence[str], size: int, out: Path) -> Path:
-    """Write the next rows to check, and below them those that are checked, so that rounds add up."""
-    rows = np.r_[issues.to_check[:size], issues.checked]
-    findings, table = issues.table(_names(listing)).iloc[rows], listing.identified(shown, rows)
+def write_review(listing: Listing, to_check: np.ndarray, shown: Sequence[str], path: Path) -> None:
+    """Write the rows to check, and below them those that are checked, so that rounds add up."""
+    rows = np.r_[to_check, sorted(listing.answers)].astype(np.int64)
+    table = listing.identified(shown, rows)
     for name, cells in table.items():
         if cells.astype("string").fillna("").eq("").all():  # The answers are to be the one empty column.
             del table[name]
         elif pd.api.types.is_string_dtype(cells.dropna()):
             table[name] = cells.str[:_LONGEST_CELL]
-    answers = findings["suggested"].astype(object).where(np.isin(rows, issues.checked), "")
-    table = table.assign(given=findings["given"].to_numpy(), **{_ANSWER: answers.to_numpy()})
-    write_table(table, path := _free_path(out, "review"), _FOR_SPREADSHEETS)
-    return path
+    table["given"] = listing.dataset.target.cells.to_numpy()[rows]
+    table[_ANSWER] = [listing.answers.get(row, "") for row in rows]
+    write_table(table, path, _FOR_SPREADSHEETS)
 
 
-def _names(listing: Listing) -> np.ndarray | None:
-    return np.array(listing.dataset.classes, object) if listing.dataset.classes else None
-
-
-def discard_label_files(out: Path) -> None:
-    """Remove those of an earlier model, unless a person has worked on them."""
-    for stem in "labels", "review":
-        _free_path(out, stem).unlink(missing_ok=True)
-
-
-def _free_path(out: Path, stem: str) -> Path:
-    """A file that a person has made or filled in is never replaced, whatever the flags say."""
-    paths = (out / (f"{stem}.csv" if number == 1 else f"{stem}-{number}.csv") for number in count(1))
-    return next(path for path in paths if not path.exists() or _is_as_written(path))
-
-
-def _is_as_written(path: Path) -> bool:
-    if ends_in_columns(path, _FINDINGS):
-        header = pd.read_csv(path, nrows=0, encoding_errors="replace").columns
-        return _KEY in header and _ANSWER not in ColumnFinder(pd.DataFrame(columns=header))
-    try:
-        return ends_in_columns(path, ["given", _ANSWER]) and bool((read_table(path)[_ANSWER] == "").all())
-    except (InputError, KeyError):
-        return False
+def free_name(out: Path, stem: str) -> str:
+    """Return labels.csv, or labels-2.csv if that is taken, and so on."""
+    names = (f"{stem}.csv" if number == 1 else f"{stem}-{number}.csv" for number in count(1))
+    return next(name for name in names if not (out / name).exists())

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.cells.names import listed
+from elliptic_loss.cells.names import ColumnFinder, listed
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.images.pictures import Pictures
 
@@ -34,8 +34,13 @@ class ImageSet:
     groups: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     listed: pd.DataFrame | None = None  # The table with the rows of absent images too.
+    numbers: np.ndarray | None = None  # The images' places in that table, from 1.
     path_column: str = "image"
     others: tuple[str, ...] = ()
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        return np.arange(len(self.pictures)) + 1 if self.numbers is None else self.numbers
 
     def parts(self) -> np.ndarray:
         """Return each image's part of the split, for a fit. With no split, all are for training."""
@@ -52,11 +57,22 @@ class ImageSet:
         everything = np.ones(len(test.pictures), bool)
         scored = everything if test.split is None or TEST not in test.split else test.split == TEST
         pictures = Pictures.join([self.pictures.take(kept), test.pictures.take(scored)])
-        table = pd.concat([self.table[kept], test.table[scored]])
+        find = ColumnFinder(test.table)
+        others = tuple(name for name in self.others if name in find)
+        if lacking := [name for name in self.others if name not in find]:
+            notes += (f"--test lacks {listed(lacking)}, so only the columns that it has can be features.",)
+        table = pd.concat([self.table[kept], test.table[scored].rename(columns={find(n): n for n in others})])
+        numbers = np.r_[self.row_numbers[kept], test.row_numbers[scored]]
         split = np.concatenate([self.parts()[kept], np.full(scored.sum(), TEST)])
-        others = tuple(name for name in self.others if name in test.table)
         return replace(
-            self, pictures=pictures, table=table, split=split, notes=notes, listed=None, others=others
+            self,
+            pictures=pictures,
+            table=table,
+            split=split,
+            notes=notes,
+            listed=None,
+            numbers=numbers,
+            others=others,
         )
 
 
@@ -92,4 +108,5 @@ def listed_images(
         count = f"{(~present).sum():,} of the {len(table):,}"
         notes += (f"{count} listed images are absent, and cannot be used: {absent}.{way_out}",)
     split = None if split is None else split[present].astype(np.int64)
-    return ImageSet(Pictures.of(paths[present]), table[present], split, target, groups, notes, table)
+    numbers = np.flatnonzero(present) + 1
+    return ImageSet(Pictures.of(paths[present]), table[present], split, target, groups, notes, table, numbers)
