@@ -60,6 +60,8 @@ def test_a_model_gives_its_answers_and_can_be_saved_again(name, tmp_path):
         pytest.importorskip("timm")
     if name.endswith(("images", "frozen")):
         rows = np.load(FORMAT_1 / "images.npy")
+    elif name.endswith("columns"):
+        rows = pd.read_csv(FOLDER / f"{name}.csv")
     elif name.endswith("later"):
         rows = pd.read_csv(FOLDER / "format_2" / "days.csv")
     elif name.endswith(("positive", "values")):

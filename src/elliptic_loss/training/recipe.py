@@ -52,8 +52,9 @@ def table_recipe(rows: int, epochs: int | None = None) -> Recipe:
     """For members that train on `rows` rows each. Small tables get many passes, and large ones few."""
     batch_size = min(max(rows // 2, 8), 128) if rows < 15_000 else 256 if rows < 60_000 else 512
     steps = max(45 * rows ** (1 / 3), 6 * rows / batch_size) if epochs is None else epochs * rows / batch_size
-    survivors = 2 if rows < 5_000 else 1
-    return Recipe(math.ceil(steps), batch_size, 1e-2, 0.1, drop_after=4, survivors=survivors, muon_rate=0.06)
+    recipe = Recipe(math.ceil(steps), batch_size, 1e-2, weight_decay=0.1, drop_after=4)
+    # Muon fits finer detail, which a small table does not have.
+    return replace(recipe, survivors=2 if rows < 5_000 else 1, muon_rate=0.06 if rows >= 750 else 0.0)
 
 
 def linear_recipe(recipe: Recipe) -> Recipe:

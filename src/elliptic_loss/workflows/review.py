@@ -86,7 +86,7 @@ def _answers(
     review: pd.DataFrame, listing: Listing, hints: Hints
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Return the positions of the rows that are answered, their labels, and those as they were written."""
-    find = ColumnFinder(review)
+    find = ColumnFinder(review := review.rename(columns=lambda name: "_".join(str(name).split())))
     if absent := [name for name in (_ROW, _KEY, _ANSWER) if name not in find]:
         raise InputError(f"It has no column {absent[0]!r}, so it is not a review.csv that fit wrote.")
     # The apostrophe is ours, and keeps a label from being run as a formula.
