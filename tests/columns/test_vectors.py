@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import torch
 from PIL import Image
 from toy import QUICK, features_of, spots
 
@@ -14,6 +15,7 @@ from elliptic_loss.methods.base import Problem
 from elliptic_loss.methods.elliptic import Elliptic
 from elliptic_loss.networks.bodies import new_body, timm_backbone
 from elliptic_loss.settings import Settings
+from elliptic_loss.training.loop import Trainer
 
 VECTORS = (np.random.default_rng(0).normal(size=(300, 4)) * [2, 1, 1e-3, 0]).round(6).astype(np.float32)
 LABELS = (VECTORS[:, 0] > 0).astype(int)
@@ -84,7 +86,7 @@ def test_a_linear_head_is_chosen_for_few_rows_of_many_features_and_is_saved(tmp_
 
 
 def test_a_fixed_size_transformer_runs_at_another_size():
-    torch = pytest.importorskip("timm") and pytest.importorskip("torch")
+    pytest.importorskip("timm")
     backbone, frozen = choose_backbone(
         Pictures.of(np.zeros((2, 80, 80, 3), np.uint8)), Settings(device="cpu")
     )
@@ -142,3 +144,16 @@ def test_a_listings_columns_can_be_dropped_and_its_rows_keep_their_numbers(ellip
     np.testing.assert_array_equal(
         labels[["image", "weight"]], table.iloc[labels["row"] - 1][["photo", "weight"]]
     )
+
+
+def test_neighbours_smooth_only_their_own_candidate_and_only_from_the_folds_own_rows(monkeypatch):
+    trainers, advance = [], Trainer.advance
+    monkeypatch.setattr(Trainer, "advance", lambda self: trainers.append(self) or advance(self))
+    EllipticClassifier(epochs=1, folds=2, random_state=0).fit({"v": VECTORS}, y := np.arange(300) % 2)
+    job = trainers[0].job
+    for fold in range(2):
+        assert (job.fold[job.neighbours[fold, job.fold != fold]] != fold).all()
+    state = {"draw": torch.ones(4, 300), "neighbours": torch.tensor([0, 0, 0.5, 0.5])}
+    targets = Trainer(job, job.network(4), state)._targets(torch.arange(300).expand(4, -1))[..., 1]
+    np.testing.assert_array_equal(targets[0], y)
+    np.testing.assert_allclose(targets[3], (y + y[job.neighbours[1]].mean(1)) / 2, atol=1e-6)

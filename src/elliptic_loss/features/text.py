@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from elliptic_loss.networks.sentences import SentenceEncoder
 
 # Principal components of one column's embeddings, and of all columns' together.
-_COMPONENTS, _ALL_COMPONENTS, _FEWEST_COMPONENTS = 96, 128, 32
+_COMPONENTS, _ALL_COMPONENTS, _FEWEST_COMPONENTS = 64, 128, 32
 # With fewer texts for each, components would be noise, and would span the texts themselves.
 _TEXTS_PER_COMPONENT = 10
 

@@ -24,7 +24,7 @@ FirstStage = Callable[[], Tensor]
 class Problem:
     """The rows' targets: class indices (N,), or standardised values (N, outputs) with no `classes`.
 
-    `dimensions` is how many continuous features a table has.
+    `dimensions` is how many continuous features a table has. If it is `embedded`, near rows are alike.
     """
 
     y: Tensor
@@ -33,6 +33,7 @@ class Problem:
     worst: bool = False
     images: bool = False
     dimensions: int = 0
+    embedded: bool = False
 
     @property
     def outputs(self) -> int:

@@ -45,7 +45,12 @@ class Elliptic(Method):
         # Noise averages out over many features, so it takes more of it to smooth as much.
         growth = max(problem.dimensions / _FEW_DIMENSIONS, 1) ** 0.25
         bridges = [{"sigma": round(growth * sigma, 1), "prob": prob} | drift for sigma, prob in grid]
-        return [NO_BRIDGE | dict.fromkeys(drift, 0.0), *bridges]
+        plain = NO_BRIDGE | dict.fromkeys(drift, 0.0)
+        if problem.embedded and problem.classes and not problem.worst:
+            # A batch holds few near rows, so bridges do not let those outvote a wrong label.
+            unsmoothed = [each | {"neighbours": 0.0} for each in (plain, *bridges[1:])]
+            return [*unsmoothed, bridges[-1] | {"neighbours": 0.5}]
+        return [plain, *bridges]
 
     def far_candidates(self, problem: Problem, best: Hyperparameters) -> list[Hyperparameters]:
         if self.sigma is not None:

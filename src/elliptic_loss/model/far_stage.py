@@ -55,7 +55,7 @@ class StandIns:
         taught = np.array([np.isin(every, rows) & (inside != part) for part, rows in enumerate(known)])
         inputs = self.data.inputs_knowing(taught, self.job.seed)
         assert isinstance(inputs, TableInputs)
-        job = replace(self.job, fold_targets=None, linear_head=None)
+        job = replace(self.job, fold_targets=None, linear_head=None, neighbours=None)
         school = CutTraining(job, inputs, self.config, known, inside, self.progress)
         if self.relabelling is None:
             return school

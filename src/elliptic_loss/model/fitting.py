@@ -23,6 +23,7 @@ from elliptic_loss.networks.devices import choose_device, torch_defaults
 from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.settings import Settings
 from elliptic_loss.training.job import Job
+from elliptic_loss.training.neighbours import known_neighbours
 from elliptic_loss.training.stage import train_stage
 
 _UNWATCHED = Monitor()
@@ -111,6 +112,7 @@ def _job(data: TrainingData, run: Run, supervision: Supervision, settings: Setti
     plan, state = run.plan, run.state
     # A resumed run needs no published weights, unless another stage will start afresh.
     restores = state is not None and data.dataset.checked is None
+    counted = _known(run) & (supervision.draws is None or supervision.draws.numpy() > 0)
     return Job(
         data.inputs_knowing(_known(run), plan.seed),
         supervision.problem,
@@ -126,4 +128,5 @@ def _job(data: TrainingData, run: Run, supervision: Supervision, settings: Setti
         folds_differ=rates is not None,
         device=choose_device(settings.device),
         linear_head=plan.linear_head,
+        neighbours=known_neighbours(data.features, counted) if "neighbours" in plan.candidates[0] else None,
     )

@@ -21,6 +21,7 @@ from elliptic_loss.networks.linear import LinearConfig
 from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.settings import Settings
 from elliptic_loss.stored import Record
+from elliptic_loss.training.neighbours import MOST_ROWS
 from elliptic_loss.training.recipe import Recipe, image_recipe, table_folds, table_recipe
 
 # A network that is trained whole has no ensemble over folds. One of this many parts is held out instead.
@@ -81,6 +82,8 @@ def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -
     rows, epochs, outputs = len(split.training(0)), settings.count("epochs"), supervision.problem.outputs
     network: MLPConfig | ImageNetworkConfig
     featurizer, linear_head = data.featurizer, None
+    embedded = featurizer.continuous > 4 * featurizer.quantities and len(data.dataset) <= MOST_ROWS
+    embedded &= not data.fine_tuned
     if encoder := data.fine_tuned:
         pretrained = bool(settings.pretrained) and encoder.backbone.name != SMALL_CNN
         head_rate, batch_size = _NEW_HEAD_RATE if pretrained else 1.0, settings.count("batch_size", least=2)
@@ -93,7 +96,7 @@ def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -
         if featurizer.continuous > featurizer.quantities or featurizer.continuous >= _WIDE:
             linear_head = LinearConfig(featurizer.width, outputs)
     readings = data.dataset.target.reading, supervision.scale, featurizer
-    problem = dataclasses.replace(supervision.problem, dimensions=featurizer.continuous)
+    problem = dataclasses.replace(supervision.problem, dimensions=featurizer.continuous, embedded=embedded)
     candidates = supervision.method.candidates(problem)
     time = data.timeline.order if data.timeline else None
     extrapolates = data.pictures is None and data.dataset.validation is None

@@ -34,6 +34,8 @@ class Job:
         folds_differ: Whether the folds' class rates differ by more than chance, as a few large units' do.
         device: Where to train.
         linear_head: With a configuration, every candidate is also tried with such a linear network.
+        neighbours: (F, N, k), rows of each fold's own. A candidate's setting "neighbours" is the share of
+            their mean target in a row's.
     """
 
     inputs: TableInputs | ImageInputs
@@ -51,6 +53,7 @@ class Job:
     folds_differ: bool = False
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     linear_head: LinearConfig | None = None
+    neighbours: Tensor | None = None
 
     @property
     def folds(self) -> int:

@@ -28,6 +28,7 @@ class Trainer:
         groups = None if problem.groups is None else problem.groups.to(device)
         self._problem = replace(problem, y=problem.y.to(device), groups=groups)
         self._fold_targets = None if job.fold_targets is None else job.fold_targets.to(device)
+        self._neighbours = None if job.neighbours is None else job.neighbours.to(device)
         self._rank, self._world = rank_and_world()
         self._adopt(network, deepcopy(network), state)
 
@@ -69,6 +70,15 @@ class Trainer:
         return Batch(self._problem, on_device, fetch(rows), self._targets(on_device), fetch, self._targets)
 
     def _targets(self, rows: Tensor) -> Tensor:
+        own = self._own_targets(rows)
+        if self._neighbours is None:
+            return own
+        fold = torch.arange(len(rows), device=rows.device) % len(self._neighbours)
+        near = self._neighbours[fold[:, None], rows]
+        mean = self._own_targets(near.flatten(1)).unflatten(1, near.shape[1:]).mean(2)
+        return own.lerp(mean, self.state["neighbours"][:, None, None])
+
+    def _own_targets(self, rows: Tensor) -> Tensor:
         if self._fold_targets is None:
             return self._problem.targets(rows)
         fold = torch.arange(len(rows), device=rows.device) % len(self._fold_targets)

@@ -93,7 +93,7 @@ def _resume(job: Job, saved: dict[str, Tensor]) -> tuple[Trainer, Search]:
 
 
 def _first_stage(job: Job) -> Tensor:
-    trainer = Trainer(replace(job, method=ERM()), *_fresh(job, 1))
+    trainer = Trainer(replace(job, method=ERM(), neighbours=None), *_fresh(job, 1))
     rows = torch.arange(len(job.fold)).expand(job.folds, -1)
     wrong = []
     for _ in range(_FIRST_STAGE_CHECKS):

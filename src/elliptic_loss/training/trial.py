@@ -4,6 +4,8 @@ from msgspec.structs import replace
 
 from elliptic_loss.stored import Record
 
+_USUAL = (("prob", 1), ("neighbours", 0))
+
 
 class Trial(Record):
     """One candidate's hyperparameters, and how it did.
@@ -24,7 +26,7 @@ class Trial(Record):
 
     def shown(self) -> "Trial":
         """Return it in the report's terms, where σ = 0 stands for no bridge."""
-        settings = {name: value for name, value in self.settings.items() if (name, value) != ("prob", 1)}
+        settings = {name: value for name, value in self.settings.items() if (name, value) not in _USUAL}
         if settings.get("sigma") == 0:
             settings = {"noise": 0.0} if self.settings["prob"] else {"sigma": 0.0}
         return replace(self, settings={"linear": 1.0} | settings if self.linear else settings)
