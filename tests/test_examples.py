@@ -60,3 +60,8 @@ def test_the_text_example_learns_and_attends_to_the_tokens_of_both_ends(example)
     module.bridged_loss(model, bridge, input_ids.masked_fill(mask == 0, 5), mask, labels).backward()
     assert torch.equal(seen["attention_mask"].bool(), seen["inputs_embeds"].any(2))
     assert model.get_input_embeddings().weight.grad.any()
+
+
+def test_the_example_with_unknown_groups_lifts_the_worst_one(example):
+    worst = example("unknown_groups").main()
+    assert worst["plain"] < 0.65 < 0.8 < worst["inferred"]

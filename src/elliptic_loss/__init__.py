@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from elliptic_loss.estimators.loading import load as load
     from elliptic_loss.estimators.regressor import EllipticRegressor as EllipticRegressor
     from elliptic_loss.landscape.landscape import LossLandscape as LossLandscape
+    from elliptic_loss.shortcuts.inference import infer_groups as infer_groups
 
 # Names load on first use, so that a PyTorch loop never pays for scikit-learn, nor `--help` for torch.
 _HOMES = {
     "BrownianBridge": "bridge.transform",
     "EllipticLoss": "bridge.criterion",
+    "infer_groups": "shortcuts.inference",
     "LossLandscape": "landscape.landscape",
     "EllipticClassifier": "estimators.classifier",
     "EllipticRegressor": "estimators.regressor",

@@ -32,6 +32,7 @@ class TrainingSettings:
     pairing: str = "auto"
     objective: str = "average"
     train_on_groups: bool = True
+    infer_groups: bool = True
     epochs: int | str = "auto"
     folds: int | str = "auto"
     device: str = "auto"

@@ -7,7 +7,7 @@ import pytest
 import torch
 from toy import spots
 
-from elliptic_loss.bench import fashion
+from elliptic_loss.bench import fashion, images
 from elliptic_loss.bench.datasets import DATASETS
 from elliptic_loss.bench.estimators import ratios
 from elliptic_loss.bench.protocol import PROTOCOLS, method_of, protocol_of
@@ -70,8 +70,26 @@ def test_the_published_recipes_run_on_the_official_layouts(tmp_path, monkeypatch
     table = bench(name, tmp_path, tmp_path / "out", seeds=1, methods=["umix", "elliptic-iw"]).table
     assert table["chosen"][0].startswith(f"eta = {PROTOCOLS[name]['variants']['umix']['grid'][0]['eta']:g}")
     published = PROTOCOLS[name]["recipe"] | {"drop_after": None}
-    assert len(recipes) == 2
-    assert all(getattr(recipe, key) == value for recipe in recipes for key, value in published.items())
+    for recipe, own in zip(recipes, (PROTOCOLS[name]["variants"]["umix"]["recipe"], {}), strict=True):
+        assert all(getattr(recipe, key) == value for key, value in (published | own).items())
+
+
+def test_camelyon17_holds_out_its_id_val_patches(tmp_path):
+    image_layouts.camelyon17(tmp_path / "camelyon17")
+    assert np.bincount(
+        images._images(PROTOCOLS["camelyon17"], tmp_path, "camelyon17", 0)[0].split
+    ).tolist() == [54, 20, 20]
+
+
+def test_no_person_is_on_both_sides_of_the_split_by_identity(tmp_path):
+    image_layouts.celeba(tmp_path / "celeba")
+    lines = [f"{row + 1:06}.jpg {row // 4}\n" for row in range(100)]
+    (tmp_path / "celeba" / "identity_CelebA.txt").write_text("".join(lines))
+    found = images._images(PROTOCOLS["celeba-identities"], tmp_path, "celeba", 0)[0]
+    assert pd.Series(found.split).groupby(np.arange(100) // 4).mean().value_counts().to_dict() == {
+        2: 20,
+        0: 5,
+    }
 
 
 @pytest.mark.parametrize("name", ["breast", "path", "organc"])
@@ -105,7 +123,7 @@ def test_every_variant_sets_the_hyperparameters_that_its_method_reads():
     for name, listed in PROTOCOLS.items():
         protocol = protocol_of(name, "reduced" in listed)
         for method in protocol["methods"] if protocol["kind"] == "images" or "variants" in protocol else ():
-            variant = method_of(protocol, method.removesuffix(" with groups"))
+            variant = method_of(protocol, images.method_name(method).replace("dfr", "erm"))
             needed = set(variant.inner.candidates(problem)[-1])
             assert all(needed <= set(given) <= needed | {"drift"} for given in variant.candidates(problem)), (
                 name

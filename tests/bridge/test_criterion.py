@@ -162,3 +162,52 @@ def test_a_mistake_in_the_call_is_named(loss, model, weight, message):
 def test_a_bad_setting_is_named_with_its_value(name, value):
     with pytest.raises(InputError, match=f"{name} must be .* but is {value!r}"):
         EllipticLoss(**{"loss": "mse", "bridge": BrownianBridge(0.5), name: value})
+
+
+WEIGHT = torch.tensor([0.2, 1.0, 5.0])
+
+
+@pytest.mark.parametrize("form", ["indices", "ignored", "positions", "probabilities", "labels"])
+def test_class_weights_are_torchs(form):
+    torch.manual_seed(0)
+    x, y = (
+        torch.randn(32, 3, *[7] * (form == "positions")),
+        torch.randint(3, (32, *[7] * (form == "positions"))),
+    )
+    y = {
+        "ignored": y.where(y != 1, -100),
+        "probabilities": x.flip(0).softmax(1),
+        "labels": (x.flip(0) > 0).float(),
+    }.get(form, y)
+    name, theirs = (
+        ("bce", nn.BCEWithLogitsLoss) if form == "labels" else ("cross_entropy", nn.CrossEntropyLoss)
+    )
+    criterion = EllipticLoss(name, BrownianBridge(0.0, prob=0.0), weight=WEIGHT)
+    for mode in criterion.train, criterion.eval:
+        torch.testing.assert_close(mode()(nn.Identity(), x, y), theirs(weight=WEIGHT)(x, y))
+    assert not torch.isclose(criterion(nn.Identity(), x, y), theirs()(x, y))
+    assert criterion.double().state_dict()["weight"].dtype == torch.float64
+
+
+def test_on_bridges_a_constant_learns_the_weighted_class_rates():
+    torch.manual_seed(0)
+    logits, y = WEIGHT.log().requires_grad_(), torch.arange(3000) % 3
+    for weight, is_least in (WEIGHT.tolist(), True), (None, False):
+        criterion = EllipticLoss("cross_entropy", BrownianBridge(0.5), weight=weight)
+        loss = criterion(lambda x: logits.expand(len(x), 3), torch.randn(3000, 2), y)
+        assert (torch.autograd.grad(loss, logits)[0].abs().max() < 0.01) == is_least
+
+
+@pytest.mark.parametrize(
+    ("loss", "weight", "message"),
+    [
+        ("mse", [1.0], "is for the classes"),
+        ("bce", [-1.0], "at least 0"),
+        ("cross_entropy", [1, 2], "has 2 entries"),
+    ],
+)
+def test_bad_class_weights_are_refused(loss, weight, message):
+    with pytest.raises(InputError, match=message):
+        EllipticLoss(loss, BrownianBridge(0.5), weight=weight)(
+            nn.Identity(), torch.randn(4, 3), torch.arange(4) % 3
+        )

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from elliptic_loss.bench import moons
-from elliptic_loss.bench.moons_data import HALF_WIDTH, depth, edge_points, interior_points
+from elliptic_loss.bench.moons_data import HALF_WIDTH, MARGIN, depth, edge_points, interior_points
 from elliptic_loss.errors import InputError
 
 
@@ -18,8 +18,8 @@ def test_edge_points_are_on_their_moons_edge_and_interior_points_inside():
     np.testing.assert_allclose(depth(x)[rows, y], 0, atol=1e-12)
     assert (depth(x)[rows, 1 - y] < 0).all()
     x, y = interior_points(2_000, rng)
-    assert depth(x)[rows, y].min() > 0
-    assert depth(x)[rows, y].mean() == pytest.approx(HALF_WIDTH / 2, rel=0.1)
+    assert depth(x)[rows, y].min() > MARGIN
+    assert depth(x)[rows, y].mean() == pytest.approx((MARGIN + HALF_WIDTH) / 2, rel=0.1)
 
 
 @pytest.mark.parametrize("name", moons.METHODS)

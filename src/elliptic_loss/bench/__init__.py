@@ -7,8 +7,10 @@ result yet, and the protocol's `kind` chooses the module that does the work:
 - `images`: noisy labels, groups and domains on images.
 - `estimators`: the estimators at their defaults, beside their `peers`.
 - `moons`: the maximum principle on two moons.
+- `shortcuts`: inferred groups on tables and text.
+- `gpu`: CUDA against the CPU.
 - `speed`: what the bridge and the estimators cost.
 
-`sources` finds or downloads the public files, and `datasets`, `real_tables` and `fashion` make
+`sources` finds or downloads the public files, and `datasets`, `real_tables`, `faces` and `fashion` make
 tasks of them.
 """

@@ -35,7 +35,9 @@ METHODS = {
 }
 HIDDEN = 4
 # The paper gives no recipe. This one is the same for all methods.
-UPDATES, BATCH, LEARNING_RATE = 2_000, 100, 0.01
+UPDATES, BATCH, LEARNING_RATE = 3_000, 100, 0.05
+# Four units often get stuck before they part the moons. Each seed keeps its best start, by the training rows.
+STARTS = 16
 POINTS = 10_000
 
 
@@ -59,10 +61,12 @@ class Networks(nn.Module):
 
 def train(method: MoonsMethod, x: Tensor, y: Tensor) -> Networks:
     """Train a network on each member's first `method.rows` rows, from the same weights for all methods."""
+    seeds, (x, y) = len(x), (part[:, : method.rows].repeat_interleave(STARTS, 0) for part in (x, y))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         networks = Networks(len(x))
         optimizer = torch.optim.Adam(networks.parameters(), LEARNING_RATE)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, UPDATES)
         member = torch.arange(len(x))[:, None]
         for _ in range(UPDATES):
             rows = torch.randint(method.rows, (len(x), BATCH))
@@ -75,7 +79,11 @@ def train(method: MoonsMethod, x: Tensor, y: Tensor) -> Networks:
             optimizer.zero_grad()
             networks.losses(x_s, y_s).mean(1).sum().backward()
             optimizer.step()
-    return networks.requires_grad_(False)
+            schedule.step()
+    losses = networks.requires_grad_(False).losses(x, y).mean(1).view(seeds, STARTS)
+    for parameter in networks.parameters():
+        parameter.data = parameter[torch.arange(seeds) * STARTS + losses.argmin(1)]
+    return networks
 
 
 def run_moons(out: Path, seeds: int = 20) -> dict[str, Any]:
@@ -108,7 +116,13 @@ def run_moons(out: Path, seeds: int = 20) -> dict[str, Any]:
         verdict = f"held for {held} of {seeds} seeds"
         surfaces.append(Surface(name, verdict, shown, *_on_grid(networks, shown, seeds), peaks))
     draw_surfaces(surfaces, out / "moons.png")
-    recipe = {"hidden": HIDDEN, "updates": UPDATES, "batch": BATCH, "learning_rate": LEARNING_RATE}
+    recipe = {
+        "hidden": HIDDEN,
+        "updates": UPDATES,
+        "batch": BATCH,
+        "learning_rate": LEARNING_RATE,
+        "starts": STARTS,
+    }
     return {"seeds": seeds, "recipe": recipe, "methods": results, "paths": draw_paths(out / "paths.png")}
 
 

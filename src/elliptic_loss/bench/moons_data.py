@@ -3,6 +3,8 @@
 import numpy as np
 
 HALF_WIDTH = 0.15
+# With interior points next to the edge, the largest losses inside and on it would tie by continuity.
+MARGIN = 0.05
 
 
 def _placed(upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,9 +35,9 @@ def edge_points(n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarra
 
 
 def interior_points(n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Draw n points uniformly from inside the moons, with their labels."""
+    """Draw n points uniformly from well inside the moons, with their labels."""
     w, inside = HALF_WIDTH, np.empty((0, 2))
     while len(inside) < n:
         x = rng.uniform([-1 - w, -w], [1 + w, 1 + w], (n, 2))
-        inside = np.concatenate([inside, x[depth(x)[:, 0] > 0]])
+        inside = np.concatenate([inside, x[depth(x)[:, 0] > MARGIN]])
     return _placed(inside[:n])

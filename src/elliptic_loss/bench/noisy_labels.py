@@ -29,7 +29,7 @@ _CHECKED = "error, checked"
 
 
 @lru_cache(maxsize=8)
-def _table(folder: Path, task: str, cache: Path) -> SplitTable:
+def table_of(folder: Path, task: str, cache: Path) -> SplitTable:
     """Both sides get the same embedding of an image, so the table holds that in place of its path."""
     table = read_real(folder, task.removesuffix(_MAJORITY))
     given, true = table["label_majority" if task.endswith(_MAJORITY) else "label_noisy"], table["label_true"]
@@ -39,7 +39,7 @@ def _table(folder: Path, task: str, cache: Path) -> SplitTable:
             Pictures.of([folder / "cifar10" / path for path in x["path"]]),
             Settings(freeze=True),
         )
-        encoder = ImageEmbedding("image", choose_backbone(pictures, settings)[0])
+        encoder = ImageEmbedding.frozen("image", choose_backbone(pictures, settings)[0])
         vectors = encoder.embed(pd.Series(pictures.cells), Workspace(settings, cache, training=True))
         x = pd.DataFrame({"image": list(vectors)})
     split = np.where(table["split"] == "test", TEST, TRAIN)
@@ -48,7 +48,7 @@ def _table(folder: Path, task: str, cache: Path) -> SplitTable:
 
 def run(protocol: Protocol, folder: Path, cache: Path, task: str, method: str, seed: int) -> Figures:
     """Errors are in percent, against the true labels. Of the training rows' own, a method sees a few."""
-    data = _table(folder, task, cache)
+    data = table_of(folder, task, cache)
     data = data.development(seed) if protocol["development"] else data
     train, began = data.split != TEST, time.perf_counter()
     if method == "cleanlab":

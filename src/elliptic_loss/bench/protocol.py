@@ -39,6 +39,14 @@ class Variant(Method):
     def name(self) -> str:  # type: ignore[override]
         return self.inner.name
 
+    @property
+    def balances_groups(self) -> bool:  # type: ignore[override]
+        return self.inner.balances_groups
+
+    @property
+    def seeks_groups(self) -> bool:  # type: ignore[override]
+        return self.inner.seeks_groups
+
     def objection(self, problem: Problem) -> str | None:
         return self.inner.objection(problem)
 
@@ -64,6 +72,7 @@ class Variant(Method):
 
 def method_of(protocol: Protocol, name: str, redraws_noise: bool = False) -> Method:
     settings = dict(protocol.get("variants", {}).get(name, {"method": name}))
-    settings.pop("share_of_steps", None)
+    for not_the_methods in ("share_of_steps", "model", "recipe"):
+        settings.pop(not_the_methods, None)
     grid, method = settings.pop("grid", []), METHODS[settings.pop("method")]
     return Variant(method(**settings), grid, redraws_noise)

@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import pandas as pd
 import torch
 
-from elliptic_loss.bench import estimators, images, noisy_labels, paper_tables, speed
+from elliptic_loss.bench import estimators, gpu, images, noisy_labels, paper_tables, shortcuts, speed
 from elliptic_loss.bench.moons import run_moons
 from elliptic_loss.bench.protocol import Figures, Protocol, protocol_of
 from elliptic_loss.errors import InputError, check_choice
@@ -31,6 +32,11 @@ class Benched:
     table: pd.DataFrame
     summary: dict[str, str]
     hardware: str
+
+    @property
+    def failed(self) -> list[str]:
+        """The tasks that are checks, and did not pass."""
+        return list(self.table["task"][self.table["check"] == gpu.FAILED]) if "check" in self.table else []
 
 
 def hardware() -> str:
@@ -94,6 +100,10 @@ def _run(protocol: Protocol, data: Path, path: Path, task: str, name: str, seeds
             runs = [estimators.run(protocol, data, task, name, seeds[0])]
         case "noisy-labels":
             runs = [noisy_labels.run(protocol, data, path.parents[1], task, name, seeds[0])]
+        case "shortcuts":
+            runs = [shortcuts.run(data, path.parents[1], task, name, seeds[0])]
+        case "gpu":
+            runs = [gpu.run(task)]
         case _:
             runs = [speed.MEASURES[task]()]
     return [{"seed": seed} | figures for seed, figures in zip(seeds, runs, strict=True)]
@@ -105,7 +115,9 @@ def _moons(out: Path, seeds: int) -> list[Figures]:
     runs: list[Figures] = []
     for name, result in found["methods"].items():
         held, shown = f"{result['held']} of {seeds} seeds", str(result["median_seed"])
-        runs.append({"seed": 0, "method": name, "principle held": held, "seed shown": shown})
+        medians = {key.replace("_", " "): median(result[key]) for key in ("edge_max", "interior_max")}
+        medians["least accuracy %"] = 100 * min(result["interior_accuracy"])
+        runs.append({"seed": 0, "method": name, "principle held": held, "seed shown": shown} | medians)
     return runs
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -57,16 +58,16 @@ def _resnet18() -> Figures:
     return _step(model, torch.randn(64, 3, 32, 32), 60)
 
 
-def _resnet50() -> Figures:
-    if not torch.cuda.is_available():
-        return {"remark": "not run: there is no GPU"}
-    model = require("timm", "bench").create_model("resnet50", num_classes=10).cuda()
-    return _step(model, torch.randn(64, 3, 224, 224, device="cuda"), 60)
+def resnet50_step(device: torch.device) -> Figures:
+    if find_spec("timm") is None:
+        return {"remark": "not run: it needs the extra vision"}
+    model = require("timm", "vision").create_model("resnet50", num_classes=10).to(device)
+    return _step(model, torch.randn(32, 3, 224, 224, device=device), 60)
 
 
-def _mlp() -> Figures:
+def mlp_step(device: torch.device) -> Figures:
     model = nn.Sequential(nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10))
-    return _step(model, torch.randn(256, 64), 1500)
+    return _step(model.to(device), torch.randn(256, 64, device=device), 1500)
 
 
 def _transform() -> Figures:
@@ -117,11 +118,10 @@ def _graph() -> Figures:
     return dict(zip(("seconds", "peak GB"), _alone(_graph_seconds), strict=True))
 
 
-MEASURES = {
+MEASURES: dict[str, Callable[[], Figures]] = {
     "resnet18 step": _resnet18,
-    "mlp step": _mlp,
+    "mlp step": partial(mlp_step, torch.device("cpu")),
     "transform": _transform,
-    "resnet50 step on a gpu": _resnet50,
     "fit": _fit,
     "graph solver": _graph,
 }

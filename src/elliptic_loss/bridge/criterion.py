@@ -1,14 +1,14 @@
 """The criterion for a PyTorch loop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from elliptic_loss.bridge.checks import check_values, per_row
 from elliptic_loss.bridge.hard_labels import for_soft_labels
-from elliptic_loss.bridge.losses import NAMED_LOSSES, PerRow, same_but_for_ones
+from elliptic_loss.bridge.losses import NAMED_LOSSES, PerRow, class_weighted, same_but_for_ones
 from elliptic_loss.bridge.objective import bridge_integral
 from elliptic_loss.bridge.targets import checked_target
 from elliptic_loss.bridge.transform import BrownianBridge
@@ -31,6 +31,7 @@ class EllipticLoss(nn.Module):
         drift: ξ, how strongly the weights w lean towards high loss. At 0 all weights are equal.
         weighting: `"kl"` for w = exp(ξ·KL(y_s ‖ f(X_s))), which costs nothing extra, or `"girsanov"`
             for the paper's density, which needs the input gradient and several `steps`.
+        weight: A weight for each class of `"cross_entropy"` or each label of `"bce"`, as in torch's losses.
 
     Examples:
         >>> model = nn.Linear(4, 3)
@@ -40,8 +41,16 @@ class EllipticLoss(nn.Module):
         torch.Size([3, 4])
     """
 
+    weight: Tensor | None
+
     def __init__(
-        self, loss: str | PerRow, bridge: BrownianBridge, drift: float = 0.0, *, weighting: str = "kl"
+        self,
+        loss: str | PerRow,
+        bridge: BrownianBridge,
+        drift: float = 0.0,
+        *,
+        weighting: str = "kl",
+        weight: Tensor | Sequence[float] | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(bridge, BrownianBridge):
@@ -56,6 +65,7 @@ class EllipticLoss(nn.Module):
         self.drift = check_number("drift", drift)
         self.weighting = check_choice("weighting", weighting, WEIGHTINGS)
         bridge.check_kind(self.loss.target)
+        self.register_buffer("weight", None if weight is None else _checked_weight(weight, loss))
 
     def forward(
         self,
@@ -83,7 +93,9 @@ class EllipticLoss(nn.Module):
             >>> criterion(nn.Identity(), x, y, sample_weight=torch.tensor([3.0, 1.0]))
             tensor(3.)
         """
-        bridge = self.bridge
+        bridge, loss = self.bridge, self.loss
+        if self.weight is not None and isinstance(y, Tensor):
+            loss = class_weighted(loss, self.weight, not y.is_floating_point())
         kind, y = bridge.read_batch(x, y, self.loss.target, defer=True)
         weight = bridges = tilt = None
         if sample_weight is not None:
@@ -115,4 +127,20 @@ class EllipticLoss(nn.Module):
             points, s = x[None, None], torch.zeros(1, 1, len(x), device=x.device)
         else:
             points, s = bridges.x, bridges.s
-        return bridge_integral(self.loss, forward, points, s, tilt, weight, kind == "class")[0]
+        return bridge_integral(loss, forward, points, s, tilt, weight, kind == "class")[0]
+
+
+def _checked_weight(weight: Tensor | Sequence[float], loss: str | PerRow) -> Tensor:
+    if loss not in ("cross_entropy", "bce"):
+        raise InputError(
+            'weight is for the classes of "cross_entropy" and "bce". Give a loss of your own its weights '
+            "itself, and weight rows by sample_weight."
+        )
+    rule = "weight must hold one finite number of at least 0 for each class."
+    try:
+        values = torch.as_tensor(weight, dtype=torch.float32).detach().clone()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(rule) from error
+    if values.ndim != 1 or not ((values >= 0) & values.isfinite()).all():
+        raise InputError(rule)
+    return values

@@ -59,11 +59,15 @@ def squared_error(output: Tensor, y: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Loss:
-    """A loss, the kind of target that it takes, and the least that it can be at a given target."""
+    """A loss, the kind of target that it takes, and the least that it can be at a given target.
+
+    `counted` scales class targets to what they add to the denominator of the mean.
+    """
 
     per_row: PerRow
     target: str | None = None
     floor: Callable[[Tensor], Tensor] | None = None
+    counted: Callable[[Tensor], Tensor] | None = None
 
 
 def _entropy(y: Tensor) -> Tensor:
@@ -71,8 +75,12 @@ def _entropy(y: Tensor) -> Tensor:
     return row_means(torch.special.entr(y).sum(1) - torch.special.entr(y.sum(1)))
 
 
+def _entropies(y: Tensor) -> Tensor:
+    return torch.special.entr(y) + torch.special.entr(1 - y)
+
+
 def _binary_entropy(y: Tensor) -> Tensor:
-    return row_means(torch.special.entr(y) + torch.special.entr(1 - y))
+    return row_means(_entropies(y))
 
 
 NAMED_LOSSES = {
@@ -80,3 +88,30 @@ NAMED_LOSSES = {
     "bce": Loss(binary_cross_entropy, "multilabel", _binary_entropy),
     "mse": Loss(squared_error, "value"),
 }
+
+
+def class_weighted(loss: Loss, weight: Tensor, from_indices: bool) -> Loss:
+    """Weight the classes of cross-entropy, or the labels of binary cross-entropy, as torch does.
+
+    There, the mean over class indices is weighted too, while that over class probabilities is not.
+    """
+
+    def scaled(y: Tensor) -> Tensor:
+        axis = 1 if loss.target == "class" else y.ndim - 1
+        if (found := y.shape[axis] if y.ndim > 1 else 1) != len(weight):
+            raise InputError(f"weight has {len(weight)} entries, but the targets have {found} classes.")
+        return y * weight.to(y, non_blocking=weight.is_cpu).view(-1, *[1] * (y.ndim - 1 - axis))
+
+    def binary(logits: Tensor, y: Tensor) -> Tensor:
+        logits = _shaped_like(y, logits)
+        losses = functional.binary_cross_entropy_with_logits(logits, y.to(logits), reduction="none")
+        return row_means(scaled(losses))
+
+    if loss.target != "class":
+        return Loss(binary, loss.target, lambda y: row_means(scaled(_entropies(y))))
+    return Loss(
+        lambda logits, y: cross_entropy(logits, scaled(y)),
+        loss.target,
+        lambda y: _entropy(scaled(y)),
+        scaled if from_indices else None,
+    )

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 BUCKETS = 2**20
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han have no spaces, so each character counts as a word.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_TOKEN = rf"[^\W{_UNSPACED}]+|\S"
+TOKEN = rf"[^\W{_UNSPACED}]+|\S"
 
 
 def word_ngrams(texts: Iterable[str]) -> sparse.csr_array:
@@ -20,7 +20,7 @@ def word_ngrams(texts: Iterable[str]) -> sparse.csr_array:
     >>> word_ngrams(["Too small!", "好吃"]).sum(1).tolist()
     [5.0, 3.0]
     """
-    return _counted(texts, token_pattern=_TOKEN, ngram_range=(1, 2))
+    return _counted(texts, token_pattern=TOKEN, ngram_range=(1, 2))
 
 
 def character_ngrams(texts: Iterable[str], shortest: int, longest: int) -> sparse.csr_array:

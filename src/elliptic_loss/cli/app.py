@@ -59,7 +59,10 @@ def fit(
     seed: Seed = 0,
     overwrite: Overwrite = False,
     resume: Annotated[bool, Option("--resume", help="Continue an interrupted run.")] = False,
-    checkpoint_every: Annotated[float, _option("SECONDS", "How often a run is saved.", min=0)] = 30,
+    checkpoint_every: Annotated[
+        float | None,
+        _option("SECONDS", "How often a run is saved: 30, or longer for a large network.", min=0),
+    ] = None,
 ) -> None:
     """Train a model, score it beside ERM, and write it with a report and the labels that look wrong."""
     from elliptic_loss.cli import display
@@ -78,8 +81,8 @@ def fit(
             f"{labels} has each label's chance of being wrong. To correct them, fill in the last column of "
             f"{to_check}, and fit again with --checked."
         )
-        if report.thumbnails:
-            display.say(f"The riskiest images are in {out / THUMBNAILS_FILE}, for your own review.")
+        if report.has_images:
+            display.say(f"Example images are in {out / THUMBNAILS_FILE}, for your own review.")
 
 
 @app.command()
@@ -92,6 +95,7 @@ def predict(
     keep: Annotated[list[str] | None, _option("COL", "Copy a column.", show_default=False)] = None,
     coverage: Annotated[float | None, _option("P", "Add intervals or sets that cover this share.")] = None,
     image_column: ImageColumn = None,
+    device: Annotated[str | None, _option("NAME", "Where encoders run; as in the fit by default.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write each row's prediction, its expected loss, and its distance from the training data."""
@@ -107,6 +111,7 @@ def predict(
         keep=keep or (),
         image_column=image_column,
         coverage=coverage,
+        device=device,
         overwrite=overwrite,
         **reading,
     )
@@ -167,7 +172,7 @@ def audit(
 @app.command()
 def bench(
     name: Annotated[
-        str, Argument(help="peers, speed, moons, or one of the paper's experiments, such as crime.")
+        str, Argument(help="peers, speed, gpu, moons, or one of the paper's experiments, such as crime.")
     ],
     out: Out,
     data: Annotated[Path, _option("DIR", "The public data. What it lacks is downloaded.")] = Path("data"),
@@ -186,6 +191,8 @@ def bench(
         name, data, out, seeds, names, task or (), reduced=reduced, development=development, say=display.say
     )
     display.show_benchmark(done)
+    if done.failed:
+        raise TrainingError(f"These checks failed: {', '.join(done.failed)}.")
 
 
 def main() -> None:

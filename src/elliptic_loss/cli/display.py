@@ -109,6 +109,9 @@ def show_fit(report: FitReport) -> None:
             [p.name, f"{p.rows:,}", average.value(p.value), average.value(p.expected)] for p in report.periods
         ]
         show_table(["period", "rows", average.title, "expected"], figures)
+    for group in report.found_groups:
+        marks = "; ".join(group.marks) or f"see rows {', '.join(map(str, group.examples))}"
+        say(f"Found a minority of {group.label!r} against a shortcut ({percent(group.share)}): {marks}.")
     say(verdict(report), *(noise_sentences(report.noise) if report.noise else ()))
 
 

@@ -109,6 +109,13 @@ class TrainingFlags:
             "--train-on-groups/--no-train-on-groups",
         ),
     ] = None
+    infer_groups: Annotated[
+        bool | None,
+        _train(
+            "With --objective worst and no groups in training, look for a shortcut (default).",
+            "--infer-groups/--no-infer-groups",
+        ),
+    ] = None
     sigma: Annotated[float | None, _train("The bridges' noise; chosen by default.")] = None
     drift: Annotated[float | None, _train("The strength ξ of the importance weights.")] = None
     weighting: Annotated[str | None, _train("Their form: kl (default), or the paper's girsanov.")] = None

@@ -44,10 +44,14 @@ class Estimator(BaseEstimator, TrainingSettings):
         return Settings(**{f.name: getattr(self, f.name) for f in fields(Settings) if f.name in vars(self)})
 
     def adopt(
-        self, model: FittedModel, issues: LabelIssues | None = None, index: pd.Index | None = None
+        self,
+        model: FittedModel,
+        issues: LabelIssues | None = None,
+        groups: np.ndarray | None = None,
+        index: pd.Index | None = None,
     ) -> Self:
-        """Become the fitted estimator of this model, with the `issues` and `index` of its rows."""
-        self._issues, self._index = issues, index
+        """Become the fitted estimator of this model, with the `issues`, `groups` and `index` of its rows."""
+        self._issues, self._groups, self._index = issues, groups, index
         for name in ("classes_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         self.fitted_model_, schema = model, model.featurizer.schema
@@ -219,6 +223,17 @@ class Estimator(BaseEstimator, TrainingSettings):
         """Each training row's `given` label, the `suggested` one, and the `chance_wrong` of the given one."""
         table = self._label_issues.table(self.fitted_model_.labels)
         return table if self._index is None else table.set_axis(self._index)
+
+    @property
+    def groups_(self) -> np.ndarray:
+        """Each training row's inferred group: 1 if it goes against a shortcut, and else 0."""
+        check_is_fitted(self)
+        if self._groups is None:
+            raise NotKeptError(
+                'Groups are inferred for classes, with objective="worst" and no groups in training. A model '
+                "file does not hold them."
+            )
+        return self._groups
 
     def rows_to_check(self, n: int = 100) -> np.ndarray:
         """Pick the training rows whose true labels would help the model most. None is checked already.

@@ -38,6 +38,7 @@ class EllipticImageModel(DecisionSettings, ImageSettings, Estimator):
             `"auto"` is `"group"` for the worst of known groups, and else `"distance"`.
         objective: Aim at the `"average"` loss, or at the `"worst"` label × group cell.
         train_on_groups: If false, groups serve only to choose the candidates and the decision rule.
+        infer_groups: With `"worst"` and no groups in training, look for a shortcut and bridge across it.
         epochs: Passes over the rows. `"auto"` sets them from the size of the data.
         folds: How many folds a frozen backbone gets. Trained whole, one image in so many is held out.
         device: Where to train: `"auto"`, `"cpu"`, `"cuda"` or `"cuda:N"`.

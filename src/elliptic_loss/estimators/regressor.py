@@ -26,6 +26,7 @@ class EllipticRegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
             `"auto"` is `"group"` for the worst of known groups, and else `"distance"`.
         objective: Aim at the `"average"` loss, or at the `"worst"` group.
         train_on_groups: If false, groups serve only to choose the candidates.
+        infer_groups: It has no effect, since groups are inferred for classes only.
         epochs: Passes over the rows. `"auto"` sets them from the size of the data.
         folds: How many folds, which also make the ensemble. `"auto"` gives large data fewer.
         device: Where to train: `"auto"`, `"cpu"`, `"cuda"` or `"cuda:N"`.

@@ -55,8 +55,8 @@ class TableEstimator(ColumnSettings, BackboneSettings, Estimator):
         )
         settings = replace(self._settings(), task="classification" if is_classifier(self) else "regression")
         dataset = as_dataset(as_frame(X), y, settings, sample_weight, groups, split_by, checked)
-        model, issues = fit_model(dataset, settings)
-        return self.adopt(replace(model, named=has_column_names(X)), issues, dataset.frame.index)
+        model, issues, found = fit_model(dataset, settings)
+        return self.adopt(replace(model, named=has_column_names(X)), issues, found, dataset.frame.index)
 
     def _frame(self, X: Any) -> pd.DataFrame:
         frame = as_frame(X)

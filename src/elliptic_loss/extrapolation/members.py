@@ -105,6 +105,8 @@ class CutTraining:
         fold = torch.tensor(np.where(self.inside < count, self.inside, -1))
         targets = None if self.job.fold_targets is None else self.job.fold_targets[:count]
         job = replace(self.job, inputs=self.inputs.first(count), fold_draws=draws, fold_targets=targets)
+        if (groups := job.problem.groups) is not None and job.problem.attributes is not None:
+            job = replace(job, problem=job.problem.with_found(groups[:count], job.problem.attributes[:count]))
         return replace(job, fold=fold, folds_differ=False, recipe=recipe)
 
     def _train(self, job: Job, done_before: float) -> Members:

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 
 import numpy as np
@@ -14,15 +14,25 @@ from elliptic_loss.features.base import Workspace
 from elliptic_loss.features.cache import cached
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.networks.backbone import SMALL_CNN, Backbone
-from elliptic_loss.networks.bodies import normalised, timm_backbone
-from elliptic_loss.networks.devices import choose_device, mixed_precision, rank_and_world, summed_over_ranks
+from elliptic_loss.networks.bodies import normalised, timm_backbone, with_mean_patch
+from elliptic_loss.networks.devices import (
+    batch_factor,
+    choose_device,
+    device_for_predicting,
+    explaining_memory,
+    mixed_precision,
+    rank_and_world,
+    summed_over_ranks,
+)
+from elliptic_loss.networks.feeding import decoded
 from elliptic_loss.networks.sentences import SentenceEncoder
 from elliptic_loss.settings import Settings
 
 TUNED_BACKBONE = "resnet18.a1_in1k"
 FROZEN_BACKBONE = ("vit_small_patch14_dinov2.lvd142m", 154)
 _SMALL_SIDE = 64
-_TOKENS_AT_ONCE = 1024
+# What stays in a CPU's cache.
+_PIXELS_AT_ONCE, _TOKENS_AT_ONCE = 2**19, 1024
 # predict, predict_proba and expected_loss are often asked about the same rows in turn.
 _RECENT_BYTES = 2**26
 _recent: dict[tuple[bytes, bool, str], np.ndarray] = {}
@@ -51,22 +61,30 @@ def choose_backbone(
     return Backbone.small(pictures.read(sample, size or int(np.clip(side, 8, _SMALL_SIDE)))), frozen
 
 
-def embed_images(pictures: Pictures, backbone: Backbone, body: nn.Module, workspace: Workspace) -> np.ndarray:
+def embed_images(
+    pictures: Pictures, backbone: Backbone, body: nn.Module, workspace: Workspace, patches: bool = False
+) -> np.ndarray:
     """Return float32 features (rows, dimensions)."""
 
-    def features_of(rows: Tensor, device: torch.device) -> Tensor:
-        pixels = torch.from_numpy(pictures.read(rows.numpy(), backbone.size)).to(device, non_blocking=True)
-        return body(normalised(pixels, backbone).movedim(-1, 1))
+    device = _device(workspace)
+
+    def features_of(batches: Sequence[Tensor]) -> Iterator[Tensor]:
+        wanted = [rows.numpy() for rows in batches]
+        for pixels in decoded(pictures, backbone.size, wanted, device, sum(map(len, wanted))):
+            images = normalised(pixels, backbone).movedim(-1, 1)
+            yield with_mean_patch(body, images) if patches else body(images)
 
     def compute() -> np.ndarray:
-        batches = torch.arange(len(pictures)).split(max(2**19 // backbone.size**2, 1))
+        size = max(_PIXELS_AT_ONCE * batch_factor(device) // backbone.size**2, 1)
+        batches = torch.arange(len(pictures)).split(size)
         task = "training features" if workspace.training else "features"
         return _run(body, features_of, batches, task, workspace)
 
     if not workspace.training and workspace.cache is None:
         return compute()
     # Interrupted runs hold files under this key, which are worth hours on a large set.
-    return cached(workspace, pictures.digests().tobytes() + repr((backbone, False, False)).encode(), compute)
+    network = repr((backbone, False, False)) + "patches" * patches
+    return cached(workspace, pictures.digests().tobytes() + network.encode(), compute)
 
 
 def embed_texts(
@@ -82,12 +100,13 @@ def embed_texts(
         # Ranks must all take part in a computation, or none.
         if rank_and_world()[1] == 1 and (known := _recent.get(key)) is not None:
             return known
-        tokens = encoder.tokens(texts)
+        tokens, device = encoder.tokens(texts), _device(workspace)
 
-        def features_of(rows: Tensor, device: torch.device) -> Tensor:
-            return encoder.embed([tokens[row] for row in rows.tolist()], device)
+        def features_of(batches: Sequence[Tensor]) -> Iterator[Tensor]:
+            return (encoder.embed([tokens[row] for row in rows.tolist()], device) for rows in batches)
 
-        features = _run(encoder.network, features_of, _of_like_length(tokens), task, workspace)
+        batches = _of_like_length(tokens, _TOKENS_AT_ONCE * batch_factor(device))
+        features = _run(encoder.network, features_of, batches, task, workspace)
         with _recent_lock:
             _recent[key] = features
             while sum(each.nbytes for each in _recent.values()) > _RECENT_BYTES:
@@ -97,38 +116,41 @@ def embed_texts(
     return cached(workspace, identity, compute)
 
 
-def _of_like_length(tokens: list[Tensor]) -> list[Tensor]:
+def _device(workspace: Workspace) -> torch.device:
+    return (choose_device if workspace.training else device_for_predicting)(workspace.settings.device)
+
+
+def _of_like_length(tokens: list[Tensor], at_once: int) -> list[Tensor]:
     """Batch texts so that little is padding. The batches cost alike, so they show the progress."""
     lengths, order = torch.tensor([len(each) for each in tokens]).sort(descending=True, stable=True)
     batches, start = [], 0
     while start < len(order):
-        batches.append(order[start : (start := start + _TOKENS_AT_ONCE // max(int(lengths[start]), 1) + 1)])
+        batches.append(order[start : (start := start + at_once // max(int(lengths[start]), 1) + 1)])
     return batches
 
 
 @torch.no_grad()
 def _run(
     network: nn.Module,
-    features_of: Callable[[Tensor, torch.device], Tensor],
+    features_of: Callable[[Sequence[Tensor]], Iterator[Tensor]],
     batches: Sequence[Tensor],
     task: str,
     workspace: Workspace,
 ) -> np.ndarray:
     """For training, ranks share the work. Predictions use float32, so that they do not vary by machine."""
-    training, name = workspace.training, workspace.settings.device
-    # A model fitted on a GPU must predict anywhere, so a device that it names is only a wish.
-    device = choose_device(name if training or name == "cpu" else "auto")
+    training, device = workspace.training, _device(workspace)
     rank, world = rank_and_world() if training else (0, 1)
-    progress = workspace.task(task)
+    own, progress = batches[rank::world], workspace.task(task)
+    way_out = f"Take a smaller network, or {setting('device', 'cpu')}."
     try:
-        network.to(device)
-        with mixed_precision(device) if training else nullcontext():
-            width = features_of(batches[0][:1], device).shape[1]
+        with explaining_memory(way_out), mixed_precision(device) if training else nullcontext():
+            network.to(device)
+            width = next(features_of([batches[0][:1]])).shape[1]
             features = torch.zeros(sum(map(len, batches)), width, device=device)
-            for done in range(rank, len(batches), world):
-                features[batches[done]] = features_of(batches[done], device).float()
+            for done, (rows, part) in enumerate(zip(own, features_of(own), strict=True), 1):
+                features[rows.to(device, non_blocking=True)] = part.float()
                 if progress:
-                    progress((done + 1) / len(batches))
+                    progress(done / len(own))
     finally:
         network.cpu()
     return (summed_over_ranks(features) if training else features).cpu().numpy()

@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,8 @@ class ImageEmbedding(Encoder, tag="image-embedding", dict=True):
     """An encoder that gives a backbone's features of an image.
 
     A frozen backbone's features have a `scaling`. Those of a backbone that is trained whole have none, and
-    go to its linear head as they are; it has no `dimensions` until it has been trained.
+    go to its linear head as they are; it has no `dimensions` until it has been trained. With `patches`, a
+    vision transformer's mean patch token follows its class token, as in DINOv2's own linear probe.
     """
 
     section = VECTORS
@@ -32,6 +33,16 @@ class ImageEmbedding(Encoder, tag="image-embedding", dict=True):
     backbone: Backbone
     dimensions: int = 0
     scaling: VectorScaling | None = None
+    patches: bool = False
+
+    @classmethod
+    def frozen(cls, column: str, backbone: Backbone) -> Self:
+        """Return the encoder of a backbone's published weights, which has yet to get its scaling."""
+        from elliptic_loss.networks.bodies import pools_by_class_token
+
+        encoder = cls(column, backbone)
+        encoder.patches = pools_by_class_token(encoder.body)
+        return encoder
 
     @cached_property
     def body(self) -> "nn.Module":
@@ -47,7 +58,7 @@ class ImageEmbedding(Encoder, tag="image-embedding", dict=True):
     def embed(self, values: pd.Series, workspace: Workspace) -> np.ndarray:
         from elliptic_loss.features.embedding import embed_images
 
-        return embed_images(Pictures(values), self.backbone, self.body, workspace)
+        return embed_images(Pictures(values), self.backbone, self.body, workspace, self.patches)
 
     def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
         if self.scaling is None:  # Only published weights give features that another run can reuse.
@@ -99,7 +110,7 @@ class ImageColumn(Column, tag="image"):
         encoders: list[Encoder] = []
         for name, cells in typed.items():
             backbone, frozen = choose_backbone(Pictures(cells.dropna()), workspace.settings)
-            encoders.append(encoder := ImageEmbedding(name, backbone))
+            encoders.append(encoder := (ImageEmbedding.frozen if frozen else ImageEmbedding)(name, backbone))
             if frozen:
                 vectors = encoder.embed(cells.dropna(), workspace)
                 encoder.dimensions = vectors.shape[1]

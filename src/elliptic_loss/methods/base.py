@@ -1,9 +1,9 @@
 """The interface that every method implements. Tensors have a leading member axis M."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -24,7 +24,10 @@ FirstStage = Callable[[], Tensor]
 class Problem:
     """The rows' targets: class indices (N,), or standardised values (N, outputs) with no `classes`.
 
+    `groups` are (N,), or (F, N) where each of F folds has inferred its own. Those only mark each class's
+    minority, so they come with the `attributes` (F, N) that make the shortcut.
     `dimensions` is how many continuous features a table has. If it is `embedded`, near rows are alike.
+    `spreads` (d,) are the units in which the bridges' noise is to be measured, if those are not 1.
     """
 
     y: Tensor
@@ -34,6 +37,8 @@ class Problem:
     images: bool = False
     dimensions: int = 0
     embedded: bool = False
+    attributes: Tensor | None = None
+    spreads: Tensor | None = None
 
     @property
     def outputs(self) -> int:
@@ -54,6 +59,24 @@ class Problem:
     @cached_property
     def cell_count(self) -> int:
         return int(self.cells.max()) + 1
+
+    def with_found(self, groups: Tensor, attributes: Tensor) -> Self:
+        return replace(self, groups=groups, attributes=attributes)
+
+    def to(self, device: torch.device) -> Self:
+        moved: dict[str, Any] = {
+            n: t.to(device)
+            for n in ("y", "groups", "attributes", "spreads")
+            if (t := getattr(self, n)) is not None
+        }
+        return replace(self, **moved)
+
+    @staticmethod
+    def of_members(values: Tensor, rows: Tensor) -> Tensor:
+        """Look up each member's rows (M, B) in the `groups` or the `cells`."""
+        if values.ndim == 1:
+            return values[rows]
+        return values[torch.arange(len(rows), device=rows.device)[:, None] % len(values), rows]
 
     def grid(self, *values: T) -> tuple[T, ...]:
         """Give every method the same budget: five candidates for a table, the first three for images."""
@@ -88,6 +111,9 @@ class Method:
     """A way to train. Methods hold no state of their own, so that members can be dropped and saved."""
 
     name: ClassVar[str]
+    # Whether it balances the classes within groups, and whether it infers those where none are known.
+    balances_groups: ClassVar[bool] = False
+    seeks_groups: ClassVar[bool] = False
 
     def objection(self, problem: Problem) -> str | None:
         """Say why the method does not apply to this problem, if it does not."""

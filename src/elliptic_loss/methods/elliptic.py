@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from elliptic_loss.bridge.objective import bridge_integral
 from elliptic_loss.bridge.partners import draw_partners
-from elliptic_loss.bridge.paths import bridge_points, draw_times
+from elliptic_loss.bridge.paths import bridge_points, draw_times, straight_line
 from elliptic_loss.bridge.weights import Tilt
 from elliptic_loss.errors import setting
+from elliptic_loss.methods.adjustment import attributes_of, class_log_priors, offsets_of
 from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Method, Network, Problem, State
 from elliptic_loss.methods.erm import balanced_draw
 
@@ -22,9 +24,14 @@ IMAGE_BRIDGES = ((0.5, 0.5), (2.0, 1.0))
 
 @dataclass(frozen=True)
 class Elliptic(Method):
-    """Elliptic training (Hasan et al. 2025). By default `sigma` is chosen, and no bridge is a candidate."""
+    """Elliptic training (Hasan et al. 2025). By default `sigma` is chosen, and no bridge is a candidate.
+
+    For the worst cell of a table, some candidates draw evenly from the cells and bridge across the groups. The others
+    are "adjusted": they have their logits adjusted by group, and bridge within it.
+    """
 
     name = "elliptic"
+    balances_groups = seeks_groups = True
 
     sigma: float | None = None
     drift: float | None = None
@@ -50,6 +57,15 @@ class Elliptic(Method):
             # A batch holds few near rows, so bridges do not let those outvote a wrong label.
             unsmoothed = [each | {"neighbours": 0.0} for each in (plain, *bridges[1:])]
             return [*unsmoothed, bridges[-1] | {"neighbours": 0.5}]
+        # Adjusted logits learn from few rows of each batch, which is too slow for the few steps of images.
+        if (
+            problem.worst
+            and problem.classes
+            and problem.groups is not None
+            and not (self.pairing or problem.images)
+        ):
+            within, across = [plain, *bridges[::2]], bridges[1::2]
+            return [c | {"adjusted": 1.0} for c in within] + [c | {"adjusted": 0.0} for c in across]
         return [plain, *bridges]
 
     def far_candidates(self, problem: Problem, best: Hyperparameters) -> list[Hyperparameters]:
@@ -58,23 +74,46 @@ class Elliptic(Method):
         return [best | {"sigma": sigma, "prob": float(sigma > 0)} for sigma in FAR_SIGMAS]
 
     def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:
-        return {"draw": balanced_draw(problem, state["draw"])} if problem.worst else {}
+        if not problem.worst:
+            return {}
+        draw = balanced_draw(problem, state["draw"])
+        if "adjusted" not in state or problem.groups is None:
+            return {"draw": draw}
+        adjusted = state["adjusted"][:, None]
+        log_priors = adjusted[..., None] * class_log_priors(problem, state["draw"])
+        return {"draw": torch.where(adjusted > 0, state["draw"], draw), "log_priors": log_priors}
 
     def loss(self, network: Network, batch: Batch, state: State) -> Tensor:
         tilt = Tilt(state["drift"], self.weighting, state["sigma"]) if "drift" in state else None
-        partner = self.partners(batch)
+        partner = self.partners(batch, state)
         s = draw_times(partner, self.steps, state["prob"], tilt is not None and tilt.from_start)
         y = bridge_points(batch.y, partner, s, 0.0).flatten(0, 2)
-        x = self.points(batch.x, partner, s, state)
-        return bridge_integral(
-            batch.problem.loss, lambda x: (network(x.flatten(1, 2)).flatten(0, 1), y), x, s, tilt
-        )
 
-    def partners(self, batch: Batch) -> Tensor:
+        def forward(x: Tensor) -> tuple[Tensor, Tensor]:
+            output = network(x.flatten(1, 2)).flatten(0, 1)
+            if "log_priors" in state and batch.problem.groups is not None:
+                offsets = offsets_of(batch.problem, batch.rows, state["log_priors"])
+                output = output + straight_line(offsets, partner, s).flatten(0, 2)
+            return output, y
+
+        if (spreads := batch.problem.spreads) is None or self.weighting == "girsanov":
+            x = self.points(batch.x, partner, s, state)
+        else:
+            x = self.points(batch.x / spreads, partner, s, state).mul_(spreads)
+        return bridge_integral(batch.problem.loss, forward, x, s, tilt)
+
+    def partners(self, batch: Batch, state: State) -> Tensor:
         problem = batch.problem
-        pairing = self.pairing or ("group" if problem.worst and problem.groups is not None else "distance")
-        groups = None if problem.groups is None else problem.groups[batch.rows]
-        return draw_partners(pairing, batch.x, problem.y[batch.rows], groups)
+        pairing, y = self.pairing or ("group" if problem.worst else "distance"), problem.y[batch.rows]
+        if problem.groups is None:
+            return draw_partners("distance" if pairing == "group" else pairing, batch.x, y)
+        groups = problem.of_members(problem.groups, batch.rows)
+        if "adjusted" in state:
+            # An offset holds only within its group, so such a bridge may end at any other row of that.
+            adjusted = state["adjusted"][:, None] > 0
+            y = torch.where(adjusted, attributes_of(problem, batch.rows), y)
+            groups = torch.where(adjusted, torch.arange(y.shape[1], device=y.device), groups)
+        return draw_partners(pairing, batch.x, y, groups)
 
     def points(self, x: Tensor, partner: Tensor, s: Tensor, state: State) -> Tensor:
         return bridge_points(x, partner, s, state["sigma"])

@@ -11,7 +11,7 @@ TINY_CELL = 20
 
 def balanced_draw(problem: Problem, draw: Tensor) -> Tensor:
     """Give each cell of each member the same share of the draws. Tiny cells share one at most."""
-    cells = problem.cells.expand_as(draw)
+    cells = problem.of_members(problem.cells, torch.arange(draw.shape[1]).expand_as(draw))
     empty = draw.new_zeros(len(draw), problem.cell_count)
     sizes, totals = empty.scatter_add(1, cells, (draw > 0).float()), empty.scatter_add(1, cells, draw)
     tiny = sizes < TINY_CELL
@@ -30,6 +30,7 @@ class Balanced(Method):
     """ERM on batches that are resampled to hold every label × group cell equally often."""
 
     name = "balanced"
+    balances_groups = True
 
     def objection(self, problem: Problem) -> str | None:
         return "it needs classes or groups" if not problem.classes and problem.groups is None else None

@@ -11,6 +11,7 @@ class GroupDRO(Method):
     """Online group DRO: the loss is Σ q·cell loss, and each step sets q ∝ q·exp(η·cell loss)."""
 
     name = "group-dro"
+    balances_groups = True
 
     def objection(self, problem: Problem) -> str | None:
         return "it needs groups in training" if problem.groups is None else None

@@ -18,7 +18,7 @@ that no other code knows an earlier format.
 >>> from elliptic_loss.settings import Settings
 >>> frame = pd.DataFrame({"x": np.linspace(-1, 1, 100)})
 >>> dataset = Dataset(frame, read_target(frame["x"] > 0))
->>> model, label_issues = fit_model(dataset, Settings(method="erm", epochs=20, random_state=0))
+>>> model, label_issues, groups = fit_model(dataset, Settings(method="erm", epochs=20, random_state=0))
 >>> model.predict(pd.DataFrame({"x": [-0.8, 0.8]})).values
 array([0, 1])
 """

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import msgspec
 import torch
@@ -23,64 +25,103 @@ from elliptic_loss.training.search import AfterStep
 # These change nothing that is learnt.
 _FREE_TO_CHANGE = ("device", "threshold")
 _SECOND = "corrected"
+# The last save comes out of turn, which can double the share.
+_SECONDS, _SHARE_OF_RUN = 30.0, 0.01
+# Until one save has been timed.
+_BYTES_A_SECOND = 3e8
 
 
 @dataclass(frozen=True)
 class Monitor:
-    """Whom a run tells its progress, and in which `checkpoint` it saves itself every so many `seconds`."""
+    """Whom a run tells its progress, and in which `checkpoint` it saves itself every so many `seconds`.
+
+    By default that is every 30 seconds, or as much more rarely as keeps saving to a small share of the run.
+    """
 
     progress: Progress | None = None
     checkpoint: Path | None = None
-    seconds: float = 30.0
+    seconds: float | None = None
 
     def between(self, start: float, end: float) -> Progress:
         """Return the function that is told the progress of one part of the run."""
         return lambda done: None if self.progress is None else self.progress(end - (1 - done) * (end - start))
 
-    def after_step(self, run: Run, dataset: Dataset, progress: Progress) -> AfterStep:
-        """Return the function that does both. Every rank reads a checkpoint, and the first one writes it."""
-        began = saved = time.monotonic()
 
-        def after_step(done: float, state: Callable[[], dict[str, Tensor]]) -> None:
-            nonlocal saved
-            # A run long enough to have been saved is also saved at its end.
-            is_due = time.monotonic() - (began if done == 1 else saved) >= self.seconds
-            if is_due and self.checkpoint is not None and rank_and_world()[0] == 0:
-                by_row = {"fold": run.split.fold, "groups": run.groups}
-                tensors = state() | {name: torch.tensor(a) for name, a in by_row.items() if a is not None}
-                plan = msgspec.structs.replace(run.plan, data=dataset.digest)
-                write_archive(self.checkpoint, "checkpoint", plan, tensors)
-                saved = time.monotonic()
-            progress(done)
+class Saver:
+    """Writes a run's checkpoints in a thread of its own. Every rank reads them, and the first one writes.
 
-        return after_step
-
-
-class TwoStages:
-    """Keeps a later stage in the checkpoint beside the finished state of the first, which it builds on."""
+    A later stage is kept beside the finished state of the first, which it builds on.
+    """
 
     def __init__(self, monitor: Monitor, run: Run, dataset: Dataset) -> None:
-        self._monitor, self._run, self._dataset = monitor, run, dataset
-        self._first: dict[str, Tensor] = {}
+        self._run, self._dataset, self._seconds = run, dataset, monitor.seconds
+        self._path = monitor.checkpoint if rank_and_world()[0] == 0 else None
         self.first_state = run.state and {k: t for k, t in run.state.items() if not k.startswith(_SECOND)}
         self.second_state = under(_SECOND, run.state or {}) or None
+        self._first, self._cost = self.first_state or {}, 0.0
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, *error: object) -> None:
+        self._writer.shutdown()
+        if kind is None and self._writing is not None:
+            self._writing.result()
 
     def after_first(self, progress: Progress) -> AfterStep:
-        inner, self._first = (
-            self._monitor.after_step(self._run, self._dataset, progress),
-            self.first_state or {},
-        )
+        inner = self._after_step(progress)
 
         def after_step(done: float, state: Callable[[], dict[str, Tensor]]) -> None:
-            if done == 1 and self._monitor.checkpoint is not None and self._dataset.checked is not None:
+            if done == 1 and self._path is not None and self._dataset.checked is not None:
                 self._first = state()
             inner(done, state)
 
         return after_step
 
     def after_second(self, progress: Progress) -> AfterStep:
-        inner = self._monitor.after_step(self._run, self._dataset, progress)
+        inner = self._after_step(progress)
         return lambda done, state: inner(done, lambda: self._first | filed(_SECOND, state()))
+
+    def _after_step(self, progress: Progress) -> AfterStep:
+        began = saved = time.monotonic()
+
+        def after_step(done: float, state: Callable[[], dict[str, Tensor]]) -> None:
+            nonlocal saved
+            # A run long enough to have been saved is also saved at its end.
+            elapsed = time.monotonic() - (began if done == 1 else saved)
+            if self._path is not None and self._is_due(elapsed, state):
+                self._save(self._path, state())
+                saved = time.monotonic()
+            progress(done)
+
+        return after_step
+
+    def _is_due(self, elapsed: float, state: Callable[[], dict[str, Tensor]]) -> bool:
+        if self._seconds is not None:
+            return elapsed >= self._seconds
+        if elapsed >= _SECONDS and not self._cost:
+            self._cost = sum(tensor.nbytes for tensor in state().values()) / _BYTES_A_SECOND
+        return elapsed >= max(_SECONDS, self._cost / _SHARE_OF_RUN)
+
+    def _save(self, path: Path, state: dict[str, Tensor]) -> None:
+        began = time.monotonic()
+        if self._writing is not None:
+            self._writing.result()
+        by_row = {"fold": self._run.split.fold, "groups": self._run.groups}
+        tensors = {name: tensor.detach().to("cpu", copy=True) for name, tensor in state.items()}
+        tensors |= {name: torch.tensor(values) for name, values in by_row.items() if values is not None}
+        plan = msgspec.structs.replace(self._run.plan, data=self._dataset.digest)
+        copying = time.monotonic() - began
+
+        def write() -> None:
+            # A slow disk costs training nothing, but the work of this thread may take one of its cores.
+            before = time.thread_time()
+            write_archive(path, "checkpoint", plan, tensors)
+            self._cost = copying + time.thread_time() - before
+
+        self._writing = self._writer.submit(write)
 
 
 def read_checkpoint(path: Path | None, dataset: Dataset, workspace: Workspace) -> Run | None:

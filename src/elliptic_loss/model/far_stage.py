@@ -43,6 +43,7 @@ class StandIns:
 
     data: TrainingData
     job: Job
+    supervision: Supervision
     config: MLPConfig
     relabelling: Relabelling | None
     progress: Callable[[float], None]
@@ -53,9 +54,12 @@ class StandIns:
         """Each set's features and corrected targets are learnt from its own rows."""
         every = np.arange(len(inside))
         taught = np.array([np.isin(every, rows) & (inside != part) for part, rows in enumerate(known)])
-        inputs = self.data.inputs_knowing(taught, self.job.seed)
-        assert isinstance(inputs, TableInputs)
         job = replace(self.job, fold_targets=None, linear_head=None, neighbours=None)
+        if job.problem.attributes is not None:
+            found = map(torch.tensor, self.data.shortcuts.knowing(taught))
+            job = replace(job, problem=job.problem.with_found(*found))
+        inputs = self.data.inputs_knowing(taught, job.seed, self.supervision.blind_to(job.problem))
+        assert isinstance(inputs, TableInputs)
         school = CutTraining(job, inputs, self.config, known, inside, self.progress)
         if self.relabelling is None:
             return school
@@ -67,7 +71,6 @@ class StandIns:
 
 def rehearse(
     stand_ins: StandIns,
-    supervision: Supervision,
     model: FittedModel,
     errors: HeldOutErrors,
 ) -> Rehearsals | None:
@@ -75,7 +78,7 @@ def rehearse(
 
     `errors` are the model's on all rows.
     """
-    data, job = stand_ins.data, stand_ins.job
+    data, job, supervision = stand_ins.data, stand_ins.job, stand_ins.supervision
     features, featurizer, timeline = errors.features, data.featurizer, data.timeline
     usable = np.flatnonzero(data.inseparable >= 0) if timeline is None else timeline.usable
     if timeline is not None:

@@ -1,5 +1,6 @@
 """The model file. docs/formats.md describes it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.archive import filed, read_archive, under, write_archive
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, TrainingError
 from elliptic_loss.extrapolation.extrapolation import Extrapolation, ExtrapolationDescription
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.novelty import Novelty
@@ -79,7 +80,10 @@ def load_model(path: str | Path) -> FittedModel:
         if version == 1:
             description, tensors = model_from_format_1(description, tensors)
         model = _restored(msgspec.convert(description, ModelDescription), tensors)
-        _try_out(model)
+        # On the CPU, so that no trouble with a GPU is taken for damage.
+        _try_out(replace(model, settings=replace(model.settings, device="cpu")))
+    except TrainingError:  # It ran out of memory.
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as error:
         raise InputError(f"{path} is damaged: its description does not fit its contents.") from error
     return model

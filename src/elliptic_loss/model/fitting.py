@@ -1,5 +1,6 @@
 """The one way from a dataset to a fitted model."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,10 @@ from msgspec import structs
 
 from elliptic_loss.archive import under
 from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.errors import TrainingWarning, setting
 from elliptic_loss.features.base import Progress, Workspace
 from elliptic_loss.labels.issues import LabelIssues
-from elliptic_loss.model.checkpoint import Monitor, TwoStages, check_settings, read_checkpoint
+from elliptic_loss.model.checkpoint import Monitor, Saver, check_settings, read_checkpoint
 from elliptic_loss.model.far_stage import StandIns, rehearse
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.plan import Plan, Run, plan_run
@@ -19,9 +21,10 @@ from elliptic_loss.model.result import Fit
 from elliptic_loss.model.summary import Summary
 from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
-from elliptic_loss.networks.devices import choose_device, torch_defaults
+from elliptic_loss.networks.devices import choose_device, explaining_memory, torch_defaults
 from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.settings import Settings
+from elliptic_loss.shortcuts.search import NO_SHORTCUT
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.neighbours import known_neighbours
 from elliptic_loss.training.stage import train_stage
@@ -35,11 +38,19 @@ _FEWEST_TO_CALIBRATE = 20
 @torch_defaults()
 def fit_model(
     dataset: Dataset, settings: Settings, monitor: Monitor = _UNWATCHED
-) -> tuple[FittedModel, LabelIssues]:
-    """Train a model on a dataset, or finish the run that the monitor's checkpoint holds."""
+) -> tuple[FittedModel, LabelIssues, np.ndarray | None]:
+    """Train a model on a dataset, or finish the run that the monitor's checkpoint holds.
+
+    Returns the model, its findings on the labels, and each row's group if it looked for any.
+    """
     Supervision(dataset, settings).require_applicable()  # before the inputs, which may take hours to encode
     fit = train(data := TrainingData(dataset, Workspace(settings)), settings, monitor)
-    return fit.model, fit.issues if data.source is None else fit.issues.by_source(data.source, dataset.y)
+    if data.source is None:
+        return fit.model, fit.issues, fit.groups
+    groups = fit.groups
+    if groups is not None:
+        groups = (np.bincount(data.source, groups, len(dataset)) > 0).astype(np.int64)
+    return fit.model, fit.issues.by_source(data.source, dataset.y), groups
 
 
 @torch_defaults()
@@ -53,7 +64,26 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
     supervision = Supervision(dataset, settings, bool(data.fine_tuned), *begun)
     supervision.warn_of_outliers()
     run = run or plan_run(data, settings, supervision)
-    stages, last = TwoStages(monitor, run, dataset), _FIRST_STAGE_SHARE if run.plan.extrapolates else 1.0
+    with Saver(monitor, run, dataset) as saver, explaining_memory(_with_less_memory(data)):
+        return _train_stages(data, settings, supervision, run, monitor, saver)
+
+
+def _with_less_memory(data: TrainingData) -> str:
+    if data.fine_tuned:
+        return f"Give a smaller {setting('batch_size')}, or split each step with {setting('accumulate', 4)}."
+    return f"Give fewer {setting('folds')}, or leave columns out with {setting('drop')}."
+
+
+def _train_stages(
+    data: TrainingData,
+    settings: Settings,
+    supervision: Supervision,
+    run: Run,
+    monitor: Monitor,
+    stages: Saver,
+) -> Fit:
+    dataset, last = data.dataset, _FIRST_STAGE_SHARE if run.plan.extrapolates else 1.0
+    groups = _infer_groups(data, run, supervision) if run.plan.infers_groups else None
     middle = last if dataset.checked is None else last / 2
 
     job, after_step = _job(data, run, supervision, settings), stages.after_first(monitor.between(0, middle))
@@ -62,16 +92,32 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
     relabelling = Relabelling(dataset, supervision, data.descriptors, job.seed)
     issues, plausible = relabelling.judge(summary.every_row, None if dataset.classes else summary.spread())
     if plausible is None:
-        return _finish(summary, run.plan, issues, None, monitor.between(last, 1))
+        return replace(_finish(summary, run.plan, issues, None, monitor.between(last, 1)), groups=groups)
 
     targets = relabelling.targets(stage.by_fold(np.arange(len(dataset))), _known(run))
     scale = supervision.scale and supervision.scale.spanning(plausible.y.reshape(len(dataset), -1))
     supervision = Supervision(plausible, settings, bool(data.fine_tuned), scale, run.groups)
+    if job.problem.attributes is not None:
+        _infer_groups(data, run, supervision)
     job = replace(job, scoring=supervision.scoring, fold_targets=targets)
     after_step = stages.after_second(monitor.between(middle, last))
     stage = train_stage(job, supervision.fit_readout, stages.second_state, after_step)
     summary = Summary(data, settings, job, stage, supervision)
-    return _finish(summary, run.plan, issues, relabelling, monitor.between(last, 1))
+    return replace(_finish(summary, run.plan, issues, relabelling, monitor.between(last, 1)), groups=groups)
+
+
+def _infer_groups(data: TrainingData, run: Run, supervision: Supervision) -> np.ndarray:
+    search = data.shortcuts
+    if search.shortcut is not None:
+        supervision.use_found(search.found, search.knowing(_known(run)))
+    else:
+        aim = (
+            "the model aims at the worst class"
+            if run.groups is None
+            else "training balances the classes alone"
+        )
+        warnings.warn(f"{NO_SHORTCUT}, so {aim}.", TrainingWarning, stacklevel=2)
+    return search.groups
 
 
 def _finish(
@@ -85,15 +131,24 @@ def _finish(
     truth, rehearsals = supervision.given[stage.rows], None
     model = summary.model(errors, truth, plan.time)
     if plan.extrapolates and isinstance(plan.network, MLPConfig):
-        stand_ins = StandIns(data, summary.job, plan.network, relabelling, progress)
-        if rehearsals := rehearse(stand_ins, supervision, model, errors):
+        stand_ins = StandIns(data, summary.job, supervision, plan.network, relabelling, progress)
+        if rehearsals := rehearse(stand_ins, model, errors):
             extrapolation, tails = rehearsals.lessons()
             conformal = model.conformal and structs.replace(model.conformal, far=tails)
             model = replace(model, extrapolation=extrapolation, conformal=conformal)
     progress(1)
     decided = stage.out_of_fold.at_threshold(supervision.threshold)
     errors = replace(errors, prediction=decided, losses=supervision.losses(decided, stage.rows))
-    return Fit(model, errors, summary.job.fold.numpy()[stage.rows], truth, issues, data.timeline, rehearsals)
+    return Fit(
+        model,
+        errors,
+        stage.rows,
+        summary.job.fold.numpy()[stage.rows],
+        truth,
+        issues,
+        data.timeline,
+        rehearsals,
+    )
 
 
 def _known(run: Run) -> np.ndarray:
@@ -113,9 +168,12 @@ def _job(data: TrainingData, run: Run, supervision: Supervision, settings: Setti
     # A resumed run needs no published weights, unless another stage will start afresh.
     restores = state is not None and data.dataset.checked is None
     counted = _known(run) & (supervision.draws is None or supervision.draws.numpy() > 0)
+    problem = supervision.problem
+    if plan.spares_levels:
+        problem = replace(problem, spreads=torch.from_numpy(data.spreads))
     return Job(
-        data.inputs_knowing(_known(run), plan.seed),
-        supervision.problem,
+        data.inputs_knowing(_known(run), plan.seed, supervision.blind_to(supervision.problem)),
+        problem,
         supervision.scoring,
         torch.tensor(run.split.fold),
         supervision.method,

@@ -13,6 +13,25 @@ from elliptic_loss.features.learnt import Learner
 INNER_FOLDS = 5
 
 
+def overlap_weights(y: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Reweight the rows so that their class is independent of their group (Li and Li 2019).
+
+    >>> y, groups = np.repeat([0, 1, 0, 1], [900, 100, 100, 900]), np.repeat([0, 1], 1000)
+    >>> np.bincount(2 * groups + y, overlap_weights(y, groups, np.ones(2000))).round(-1)
+    array([180., 180., 180., 180.])
+    """
+    counts = np.zeros((groups.max() + 1, y.max() + 1))
+    np.add.at(counts, (groups, y), weights)
+    prior = counts.sum(0).clip(1e-9) / counts.sum().clip(1e-9)
+    rarity = (counts.sum(1, keepdims=True) + 1) / (counts / prior + 1)
+    overlap = (rarity / rarity.mean(1, keepdims=True))[groups, y] * weights
+    # The encoders shrink by the sum of the weights, which is to be the effective number of rows.
+    scale = (overlap.sum() / np.square(overlap).sum().clip(1e-30)) / (
+        weights.sum() / np.square(weights).sum().clip(1e-30)
+    ).clip(1e-30)
+    return (overlap * scale).astype(np.float32)
+
+
 class LearntFeatures:
     """The last `width` features of the training rows, as any set of those rows would teach them.
 
@@ -41,30 +60,48 @@ class LearntFeatures:
     @cached_property
     def featurizer(self) -> Featurizer:
         """The one for new rows, which has learnt from all of these."""
-        waiting, weights = self._featurizer.target_encoders, self._weights[None]
+        return self._taught(self._weights)
+
+    def featurizer_blind_to(self, groups: np.ndarray | None) -> Featurizer:
+        """The same, but without what any `groups` (N,) say about the class."""
+        if groups is None or not self.width:
+            return self.featurizer
+        return self._taught(overlap_weights(self._labels, groups, self._weights))
+
+    def _taught(self, weights: np.ndarray) -> Featurizer:
+        waiting = self._featurizer.target_encoders
         pairs = zip(waiting, self._learners, strict=True)
-        taught = [encoder.having_learnt(next(learn(self._y, weights))[0]) for encoder, learn in pairs]
+        taught = [encoder.having_learnt(next(learn(self._y, weights[None]))[0]) for encoder, learn in pairs]
         others = self._featurizer.encoders[: len(self._featurizer.encoders) - len(waiting)]
         return replace(self._featurizer, encoders=(*others, *taught))
 
-    def for_sets(self, known: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    def for_sets(self, known: np.ndarray, inner: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
         """Return features (S, N, width) that use the labels of each set's `known` (S, N) rows alone.
 
-        A known row's features also do without the labels of its own `inner` fold.
+        A known row's features also do without the labels of its own `inner` fold. One score cannot be parted
+        into a shortcut and the rest afterwards, so it is learnt blind to any `groups`: (N,) or (S, N).
         """
         # Every method of one seed asks for the same two: its folds, and its cuts.
-        if (key := known.tobytes() + inner.tobytes()) not in self._recent:
-            self._recent = dict(list(self._recent.items())[-1:]) | {key: self._cross_fitted(known, inner)}
+        key = known.tobytes() + inner.tobytes() + (b"" if groups is None else groups.tobytes())
+        if key not in self._recent:
+            self._recent = dict(list(self._recent.items())[-1:]) | {
+                key: self._cross_fitted(known, inner, groups)
+            }
         return self._recent[key]
 
-    def _cross_fitted(self, known: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    def _cross_fitted(self, known: np.ndarray, inner: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         # Where the sets are themselves folds, many parts learn from the same rows.
         served: dict[bytes, list[tuple[int, np.ndarray]]] = {}
         for place, own in enumerate(known):
             for rows in [~own, *(own & (inner == part) for part in np.unique(inner[own]))]:
                 if rows.any():
-                    served.setdefault((own & ~rows).tobytes(), []).append((place, np.flatnonzero(rows)))
-        sets = np.array([np.frombuffer(teachers, bool) for teachers in served]) * self._weights
+                    weights = (own & ~rows) * self._weights
+                    if groups is not None:
+                        weights = overlap_weights(
+                            self._labels, np.broadcast_to(groups, known.shape)[place], weights
+                        )
+                    served.setdefault(weights.tobytes(), []).append((place, np.flatnonzero(rows)))
+        sets = np.array([np.frombuffer(weights, np.float32) for weights in served])
         features, start = np.zeros((*known.shape, self.width), np.float32), 0
         for encoder, learn in zip(self._featurizer.target_encoders, self._learners, strict=True):
             for pupils, (_, scores) in zip(served.values(), learn(self._y, sets), strict=True):

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from msgspec.structs import replace
 from sklearn.utils import check_random_state
 from torch import Tensor
@@ -35,7 +36,8 @@ class Plan(Record):
     """The decisions of a run. `settings` are the user's, and `data` is the digest of the raw dataset.
 
     A run that `extrapolates` ends with a second stage, on later periods if there is a `time`. One with a
-    `linear_head` tries that beside its network.
+    `linear_head` tries that beside its network, and one that `infers_groups` looks for a shortcut first.
+    One that `spares_levels` measures the noise on each indicator in that indicator's standard deviation.
     """
 
     settings: dict[str, Any]
@@ -50,6 +52,8 @@ class Plan(Record):
     time: TimeOrder | None = None
     extrapolates: bool = False
     linear_head: LinearConfig | None = None
+    infers_groups: bool = False
+    spares_levels: bool = False
 
 
 class Run(NamedTuple):
@@ -97,9 +101,20 @@ def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -
             linear_head = LinearConfig(featurizer.width, outputs)
     readings = data.dataset.target.reading, supervision.scale, featurizer
     problem = dataclasses.replace(supervision.problem, dimensions=featurizer.continuous, embedded=embedded)
+    if supervision.infers_groups and data.shortcuts.shortcut is not None:
+        problem = dataclasses.replace(problem, groups=torch.tensor(data.shortcuts.groups))
     candidates = supervision.method.candidates(problem)
     time = data.timeline.order if data.timeline else None
     extrapolates = data.pictures is None and data.dataset.validation is None
     plan = Plan(settings.to_json(), seed, *readings, network, candidates, recipe)
-    plan = replace(plan, time=time, extrapolates=extrapolates, linear_head=linear_head)
+    plan = replace(
+        plan,
+        time=time,
+        extrapolates=extrapolates,
+        linear_head=linear_head,
+        infers_groups=supervision.infers_groups,
+    )
+    # Noise as wide as its step would erase a rare level. The rule for the worst cell flags many rows, and
+    # would then flag those that such a level rules out.
+    plan = replace(plan, spares_levels=bool(problem.worst and problem.classes and not data.fine_tuned))
     return Run(plan, split, codes_of(data.dataset.groups))

@@ -20,20 +20,22 @@ Calibrations = list[tuple[np.ndarray, Conformal | None]]
 
 @dataclass(frozen=True)
 class Fit:
-    """A fitted `model`, with its out-of-fold `errors` and the `fold` of each row that was held out.
+    """A fitted `model`, with its out-of-fold `errors` on the held-out `rows`, and the `fold` of each.
 
     `truth` has those rows' labels as the model takes them to be, and `issues` its findings on the given ones.
-    With a `timeline`, the rows that are scored are its later ones, as the `rehearsals` predict them. Only the
-    model is ever saved, since the rest has a value for each row.
+    With a `timeline`, the rows that are scored are its later ones, as the `rehearsals` predict them. `groups`
+    are the inferred ones. Only the model is ever saved, since the rest has a value for each row.
     """
 
     model: FittedModel
     errors: HeldOutErrors
+    rows: np.ndarray
     fold: np.ndarray
     truth: np.ndarray
     issues: LabelIssues
     timeline: Timeline | None = None
     rehearsals: Rehearsals | None = None
+    groups: np.ndarray | None = None
 
     @property
     def halves(self) -> list[np.ndarray]:

@@ -56,7 +56,7 @@ class Summary:
         if isinstance(inputs, TableInputs):
             rows = slice(None) if len(stage.rows) == len(data.dataset) else stage.rows
             return (
-                data.learnt.featurizer,
+                data.learnt.featurizer_blind_to(self.supervision.balanced_groups),
                 stage.network,
                 inputs.of_folds(self.job.fold.numpy()[rows], rows),
                 None,

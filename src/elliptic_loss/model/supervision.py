@@ -23,6 +23,7 @@ from elliptic_loss.errors import InputError, TrainingWarning, check_choice, chec
 from elliptic_loss.methods.base import Method, Problem
 from elliptic_loss.methods.catalogue import make_method
 from elliptic_loss.settings import Settings
+from elliptic_loss.shortcuts.search import Found
 from elliptic_loss.stored import Record
 from elliptic_loss.training.readout import ClassReadout, Readout, ValueReadout
 
@@ -81,6 +82,8 @@ class Supervision:
         problem: The same as training may know them.
         truth: Class indices, or winsorised values (N, outputs) in their own units.
         given: The same as the dataset has them.
+        infers_groups: Whether training is to look for groups of its own.
+        balanced_groups: (N,), the groups or the inferred attribute that the method balances the classes over.
         draws: How often each row is drawn beside the others, or None if all are alike.
     """
 
@@ -116,6 +119,21 @@ class Supervision:
         codes = None if groups is None else torch.tensor(groups)
         self.scoring = Problem(y, classes, codes, worst, fine_tuning)
         self.problem = self.scoring if settings.train_on_groups else replace(self.scoring, groups=None)
+        wanted = worst and classes > 1 and self.problem.groups is None and self.method.seeks_groups
+        self.infers_groups = wanted and bool(settings.infer_groups)
+        balances = worst and classes and settings.train_on_groups and self.method.balances_groups
+        self.balanced_groups = groups if balances else None
+
+    def use_found(self, found: Found, by_fold: Found) -> None:
+        """Train on each fold's inferred groups (F, N). Choose by those of all rows, unless some are known."""
+        self.balanced_groups = found.attribute
+        self.problem = self.problem.with_found(*map(torch.tensor, by_fold))
+        if self.scoring.groups is None:
+            self.scoring = replace(self.scoring, groups=torch.tensor(found.group))
+
+    def blind_to(self, problem: Problem) -> np.ndarray | None:
+        """Return the groups that the learnt features of this problem's members must not stand for."""
+        return self.balanced_groups if problem.attributes is None else problem.attributes.numpy()
 
     def _standardise(self, values: np.ndarray, weights: np.ndarray | None) -> Tensor:
         self.scale = scale = self.scale or TargetScale.fit(values, weights)
@@ -132,7 +150,10 @@ class Supervision:
 
     def objection(self) -> str | None:
         """Say why the method does not apply to these targets, if it does not."""
-        return self.method.objection(self.problem)
+        to_come = torch.zeros_like(self.problem.y)
+        return self.method.objection(
+            replace(self.problem, groups=to_come) if self.infers_groups else self.problem
+        )
 
     def require_applicable(self) -> None:
         if objection := self.objection():

@@ -15,7 +15,8 @@ from elliptic_loss.data.outliers import winsorised
 from elliptic_loss.data.split import Split, copies_in, joined, repeats_by_chance
 from elliptic_loss.data.targets import TargetReading
 from elliptic_loss.errors import InputError, TrainingWarning, setting
-from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.base import GAPS, INDICATORS, POINT_MASSES, Workspace
+from elliptic_loss.features.category import OneHot
 from elliptic_loss.features.drift import drifts
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.image import ImageEmbedding
@@ -26,6 +27,9 @@ from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.interpolated import originals
 from elliptic_loss.model.learnt import INNER_FOLDS, LearntFeatures
 from elliptic_loss.model.near_copies import thumbnails, with_near_copies
+from elliptic_loss.networks.backbone import SMALL_CNN
+from elliptic_loss.shortcuts.search import ShortcutSearch
+from elliptic_loss.shortcuts.words import CommonWords
 from elliptic_loss.training.inputs import ImageInputs, TableInputs
 
 _MOST_CASES = 1_000_000
@@ -105,13 +109,15 @@ class TrainingData:
         weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
         return LearntFeatures(self.featurizer, self.typed, y, weights / weights[weights > 0].mean())
 
-    def inputs_knowing(self, known: np.ndarray, seed: int) -> TableInputs | ImageInputs:
+    def inputs_knowing(
+        self, known: np.ndarray, seed: int, blind_to: np.ndarray | None = None
+    ) -> TableInputs | ImageInputs:
         """Return the inputs of S sets of members, each of which may know only some rows' labels: (S, N)."""
         if not self.featurizer.target_encoders:
             return self.inputs()
         inner = Split.of(self.dataset, self.copies, INNER_FOLDS, seed).fold
         return TableInputs(
-            torch.from_numpy(self.features), torch.from_numpy(self.learnt.for_sets(known, inner))
+            torch.from_numpy(self.features), torch.from_numpy(self.learnt.for_sets(known, inner, blind_to))
         )
 
     @cached_property
@@ -160,6 +166,41 @@ class TrainingData:
         """The encoder whose backbone is to be trained whole. If there is one, there are no `features`."""
         encoders = self.featurizer.encoders
         return next((e for e in encoders if isinstance(e, ImageEmbedding) and e.scaling is None), None)
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """The standard deviation of each indicator, and 1 for the other features."""
+        spreads = np.ones(self.featurizer.width, np.float32)
+        for encoder, block in self.featurizer.blocks():
+            if encoder.section in (GAPS, POINT_MASSES, INDICATORS):
+                spreads[block] = self.features[:, block].std(0).clip(0.01, 1)
+        return spreads
+
+    @cached_property
+    def words(self) -> CommonWords:
+        return CommonWords(self.typed[[column.name for column in self.schema.used if column.kind == "text"]])
+
+    @cached_property
+    def shortcuts(self) -> ShortcutSearch:
+        """It reads one of each row's copies, which would else vouch for each other's labels."""
+        counts = self.inseparable >= 0
+        usable = np.flatnonzero(counts)[np.sort(np.unique(self.copies[counts], return_index=True)[1])]
+        levels = [block for encoder, block in self.featurizer.blocks() if isinstance(encoder, OneHot)]
+        return ShortcutSearch(self.appearance(self.typed, self.workspace), self.dataset.y, usable, levels)
+
+    def appearance(self, typed: pd.DataFrame, workspace: Workspace) -> np.ndarray:
+        """Return the features in which shortcuts are sought. None of them is learnt from the targets."""
+        if encoder := self.fine_tuned:
+            pretrained = workspace.settings.pretrained and encoder.backbone.name != SMALL_CNN
+            if not pretrained:
+                return thumbnails(Pictures(typed["image"]))
+            return encoder.embed(typed["image"], workspace)
+        features = self.features if typed is self.typed else self.featurizer.transform(typed, workspace)
+        features = features[:, : self.featurizer.width - self.learnt.width or 1]
+        if not self.words.names:
+            return features
+        embedded = self.featurizer.continuous > self.featurizer.quantities
+        return np.hstack([features, self.words(typed), *([] if embedded else self.words.topics(typed))])
 
     def inputs(self) -> TableInputs | ImageInputs:
         if self.pictures is None or self.fine_tuned is None:

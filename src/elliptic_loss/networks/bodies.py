@@ -63,6 +63,17 @@ def restored_body(backbone: Backbone, tensors: dict[str, Tensor]) -> nn.Module:
     return body.eval()
 
 
+def pools_by_class_token(body: nn.Module) -> bool:
+    """Whether it is a plain vision transformer, whose features are its class token alone."""
+    return type(body).__name__ == "VisionTransformer" and body.global_pool == "token"
+
+
+def with_mean_patch(body: Any, images: Tensor) -> Tensor:
+    """Return such a transformer's features, and after them the mean of its patches' tokens."""
+    tokens = body.forward_features(images)
+    return torch.cat([body.forward_head(tokens), tokens[:, body.num_prefix_tokens :].mean(1)], 1)
+
+
 def normalised(pixels: Tensor, backbone: Backbone) -> Tensor:
     """From uint8 (..., H, W, 3) to float32 in the same layout."""
     scale = torch.tensor([1 / (255 * std) for std in backbone.std])

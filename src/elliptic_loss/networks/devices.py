@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from threading import Lock, RLock
 
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, TrainingError
 
 _GENERATORS = RLock()
 # Set only by `process_group`: a fit inside a user's own distributed program must not wait for other ranks.
@@ -31,10 +31,43 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def device_for_predicting(name: str) -> torch.device:
+    """A model that was fitted on a GPU must predict anywhere, so a device that is absent is no error."""
+    with suppress(InputError):
+        return choose_device(name)
+    return choose_device("auto")
+
+
+def made_current(device: torch.device) -> AbstractContextManager[object]:
+    """Some of torch's calls take no device, and act on the current one."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+
+
+def batch_factor(device: torch.device) -> int:
+    """How many times a CPU's batch a network takes at once, without gradients: one for each 512 MB."""
+    if device.type != "cuda":
+        return 1
+    return int(np.clip(torch.cuda.get_device_properties(device).total_memory // 2**29, 1, 32))
+
+
+@contextmanager
+def explaining_memory(way_out: str) -> Iterator[None]:
+    """Say what to do if the block runs out of memory. On a CPU, torch raises a plain RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError):
+            raise TrainingError(f"The GPU ran out of memory. {way_out}") from error
+        if "DefaultCPUAllocator" in str(error):
+            raise TrainingError(f"The machine ran out of memory. {way_out}") from error
+        raise
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
     """Use bf16 where the hardware computes in it; emulated, it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        with made_current(device):
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
     elif hasattr(torch.cpu, "get_capabilities"):
         native = torch.cpu.get_capabilities().get("avx512_bf16", False)
     else:
@@ -89,10 +122,13 @@ def borrowed_generators(device: torch.device) -> Iterator[None]:
         yield
 
 
-def seed_generators(device: torch.device, *key: int) -> None:
+def seed_from(*key: int) -> int:
     """Seed from a tuple, so that any step of any rank can be drawn again without stored state."""
-    seed = int(np.random.SeedSequence(key).generate_state(1)[0])
-    torch.default_generator.manual_seed(seed)
+    return int(np.random.SeedSequence(key).generate_state(1)[0])
+
+
+def seed_generators(device: torch.device, *key: int) -> None:
+    torch.default_generator.manual_seed(seed := seed_from(*key))
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)
 

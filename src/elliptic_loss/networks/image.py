@@ -7,7 +7,7 @@ from torch.func import functional_call
 from elliptic_loss.networks.backbone import Backbone
 from elliptic_loss.networks.bodies import new_body, restored_body
 from elliptic_loss.networks.linear import Linear
-from elliptic_loss.networks.members import Mix
+from elliptic_loss.networks.members import Mix, distinct_tensors
 from elliptic_loss.stored import Record
 
 
@@ -37,8 +37,11 @@ class ImageNetwork(Linear):
     def __init__(self, config: ImageNetworkConfig, body: nn.Module, weight: Tensor, bias: Tensor) -> None:
         super().__init__(weight, bias)
         self.config, self.body = config, body
-        for tensor in body.state_dict(keep_vars=True).values():
+        for tensor in distinct_tensors(body):
             tensor.data = tensor.data.expand(len(weight), *tensor.shape).clone()
+        # A module that is reached by several names must have its weights swapped once.
+        once = dict(body.named_modules())
+        self._slots = [name for name in body.state_dict() if name.rpartition(".")[0] in once]
 
     def rates(self, name: str) -> tuple[float, float]:
         rate = 1.0 if name.startswith("body.") else self.config.head_rate
@@ -46,15 +49,18 @@ class ImageNetwork(Linear):
 
     def forward(self, x: Tensor, mix: Mix | None = None) -> Tensor:
         """Map images (M, B, H, W, 3) to outputs (M, B, outputs)."""
+        stacked, features = self.body.state_dict(keep_vars=True), []
         # BatchNorm updates its buffers in place, which the views of unbind would not allow.
         weights = {
-            name: t.unbind() if t.requires_grad else [t[m] for m in range(len(t))]
-            for name, t in self.body.state_dict(keep_vars=True).items()
+            name: t.unbind() if (t := stacked[name]).requires_grad else [t[m] for m in range(len(t))]
+            for name in self._slots
         }
-        features = [
-            functional_call(self.body, {name: t[m] for name, t in weights.items()}, images.movedim(-1, 1))
-            for m, images in enumerate(x.unbind())
-        ]
+        for m, images in enumerate(x.movedim(-1, 2).unbind()):
+            if not self.training:
+                # In eval(), timm's models may cache what follows from their weights, until the next train().
+                self.body.train().eval()
+            own = {name: t[m] for name, t in weights.items()}
+            features.append(functional_call(self.body, own, images, tie_weights=False))
         return super().forward(torch.stack(features), mix)
 
 

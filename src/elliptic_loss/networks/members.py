@@ -18,6 +18,11 @@ def check_shapes(tensors: dict[str, Tensor], shapes: dict[str, tuple[int, ...]])
         raise ValueError("the tensors are not those of the network")
 
 
+def distinct_tensors(module: nn.Module) -> list[Tensor]:
+    """Return those of its state_dict, and a tied one only once."""
+    return list({id(tensor): tensor for tensor in module.state_dict(keep_vars=True).values()}.values())
+
+
 class Members(nn.Module):
     """An ensemble, from inputs (M, B, ...) to float outputs (M, B, outputs). No member affects another."""
 
@@ -54,8 +59,9 @@ class Members(nn.Module):
         for mine, theirs in zip(self.state_dict().values(), source.state_dict().values(), strict=True):
             mine[members] = theirs[members]
 
+    @torch.no_grad()
     def move_towards(self, source: "Members", share: float) -> None:
-        for mine, theirs in zip(self.state_dict().values(), source.state_dict().values(), strict=True):
+        for mine, theirs in zip(distinct_tensors(self), distinct_tensors(source), strict=True):
             mine.lerp_(theirs, share) if mine.is_floating_point() and share < 1 else mine.copy_(theirs)
 
 

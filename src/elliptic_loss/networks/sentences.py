@@ -80,7 +80,8 @@ class SentenceEncoder:
 
     def embed(self, tokens: list[Tensor], device: torch.device) -> Tensor:
         """Return a vector of length 1 for each text."""
-        ids = nn.utils.rnn.pad_sequence(tokens, batch_first=True, padding_value=-1).long().to(device)
+        ids = nn.utils.rnn.pad_sequence(tokens, batch_first=True, padding_value=-1).long()
+        ids = ids.to(device, non_blocking=True)
         states = self.network(ids.clamp_min(0), (real := ids >= 0).long()).last_hidden_state.float()
         pooled = states[:, 0] if self._description["pooling"] == "cls" else (states * real[..., None]).sum(1)
         return nn.functional.normalize(pooled)

@@ -48,6 +48,23 @@ class LabelNoise:
     confusions: list[Confusion]
 
 
+@dataclass(frozen=True)
+class FoundGroup:
+    """The inferred minority of the class `label`: its training `rows`, and their `share` of the class.
+
+    `marks` say what sets it apart, and `examples` are the numbers of some of its rows. With images, `shown`
+    has theirs as PNG, and `usual` those of as many other rows of the class. No report shows them.
+    """
+
+    label: str
+    rows: int
+    share: float
+    marks: list[str]
+    examples: list[int]
+    shown: list[bytes]
+    usual: list[bytes]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FitReport:
     """The contents of a training report.
@@ -76,7 +93,13 @@ class FitReport:
     notes: Sequence[str] = ()
     thumbnails: Sequence[Thumbnail] = ()
     noise: LabelNoise | None = None
+    found_groups: Sequence[FoundGroup] = ()
     label_files: Sequence[str] = ()  # the names of labels.csv and review.csv
+
+    @property
+    def has_images(self) -> bool:
+        """Whether there are any for the page of thumbnails."""
+        return bool(self.thumbnails) or any(group.shown for group in self.found_groups)
 
     @cached_property
     def scores(self) -> dict[str, Scores]:

@@ -46,9 +46,10 @@ def settings_text(settings: Mapping[str, float]) -> str:
     ('σ = 0.5, drift = 2', 'no bridge')
     """
     parts = ["linear head"] if "linear" in settings else []
-    for name, value in (pair for pair in settings.items() if pair[0] != "linear"):
+    for name, value in (pair for pair in settings.items() if pair[0] not in ("linear", "adjusted")):
         shown = f"{value:.3g}" if isinstance(value, float) else value
         parts.append(f"{name} = {shown}" if name != "sigma" else f"σ = {shown}" if value else "no bridge")
+    parts += ["logits adjusted by group"] if settings.get("adjusted") else []
     return ", ".join(parts) or "no settings"
 
 

@@ -14,6 +14,9 @@ _FLOORS = torch.tensor([0.001, 0.03, 0.1, 0.2, 0.35, 0.5])
 _SLOPES = 1.04 ** torch.arange(12.0)
 # For the worst cell, the decision rule will later undo some share of the class priors.
 _PRIOR_SHARES = torch.linspace(-0.4, 1.4, 10)
+# A constant has the same loss in every cell, so it would beat any real model in a small and unlucky one.
+# Each cell is therefore joined by so many average rows of its class.
+_AVERAGE_ROWS = 100
 # More rows than this would cost time and hardly change a choice.
 _MOST_ROWS = 12_000
 _MOST_OUTPUTS = 200_000
@@ -48,6 +51,10 @@ class Judge:
         self._y = problem.y[self.rows]
         self._cells = problem.cells[self.rows] if problem.worst else torch.zeros_like(self.rows)
         self._sizes = self._totals(torch.ones(1, *self.rows.shape))
+        classes = problem.y if problem.classes else torch.zeros_like(problem.cells)
+        self._class_of_cell = torch.zeros(problem.cell_count, dtype=torch.long).scatter_(
+            0, problem.cells, classes
+        )
         if problem.classes:
             counts = problem.y.bincount(minlength=problem.classes) + 1
             self._prior = counts / counts.sum()
@@ -56,14 +63,23 @@ class Judge:
         if not outputs.isfinite().all():
             return torch.full((len(outputs) + 1,), torch.inf)
         totals, sizes = self._totals(self._row_losses(outputs)), self._sizes
-        mean = totals.sum(-1, keepdim=True) / sizes.sum(-1, keepdim=True).clamp_min(1e-30)
         if not self._problem.worst:
-            return mean[..., 0].amin(0).float()
-        # A tiny cell is filled up with average rows, so that its luck cannot choose the model.
-        lacking = (TINY_CELL - sizes).clamp_min(0)
-        cells = (totals + lacking * mean) / (sizes + lacking)
+            return (totals / sizes.clamp_min(1e-30))[..., 0].amin(0).float()
+        classes, own = max(self._problem.classes, 1), self._class_of_cell
+        class_totals, class_sizes = (
+            each.new_zeros(*each.shape[:2], classes).index_add_(2, own, each)[..., own]
+            for each in (totals, sizes)
+        )
+        overall = totals.sum(-1, keepdim=True) / sizes.sum(-1, keepdim=True).clamp_min(1e-30)
+        lacking = (TINY_CELL - class_sizes).clamp_min(0)
+        usual = (class_totals + lacking * overall) / (class_sizes + lacking)
+        cells = (totals + _AVERAGE_ROWS * usual) / (sizes + _AVERAGE_ROWS)
+        by_class = cells.new_zeros(*cells.shape[:2], classes)
+        by_class.scatter_reduce_(2, self._class_of_cell.expand_as(cells), cells, "amax")
+        # The decision rule will trade the worst class against the next, more finely than the prior shares do.
+        worst = by_class.topk(min(classes, 2)).values.mean(-1)
         # The mean over cells steadies the choice between candidates whose worst cells are alike.
-        return ((cells.amax(-1) + cells.mean(-1)) / 2).amin(0).float()
+        return ((worst + cells.mean(-1)) / 2).amin(0).float()
 
     def _row_losses(self, outputs: Tensor) -> Tensor:
         """Return the losses (G, F, n) under each of G ways to calibrate."""

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from copy import deepcopy
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,10 +13,11 @@ from elliptic_loss.archive import filed, under
 from elliptic_loss.methods.base import Batch, State
 from elliptic_loss.networks.devices import mixed_precision, rank_and_world, seed_generators, summed_over_ranks
 from elliptic_loss.networks.members import Members
+from elliptic_loss.training.batches import batches_from
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.muon import Muon
 
-_ORDER, _NOISE = 1, 2
+_NOISE = 2
 
 
 class Trainer:
@@ -24,12 +25,11 @@ class Trainer:
 
     def __init__(self, job: Job, network: Members, state: State) -> None:
         self.job, self.step = job, 0
-        problem, device = job.problem, job.device
-        groups = None if problem.groups is None else problem.groups.to(device)
-        self._problem = replace(problem, y=problem.y.to(device), groups=groups)
+        device = job.device
+        self._problem = job.problem.to(device)
         self._fold_targets = None if job.fold_targets is None else job.fold_targets.to(device)
         self._neighbours = None if job.neighbours is None else job.neighbours.to(device)
-        self._rank, self._world = rank_and_world()
+        self._inputs, (self._rank, self._world) = job.inputs.to(device), rank_and_world()
         self._adopt(network, deepcopy(network), state)
 
     def _adopt(self, network: Members, average: Members, state: State) -> None:
@@ -37,19 +37,19 @@ class Trainer:
         self.state = {name: values.to(self.job.device) for name, values in state.items()}
         self._forward = _shared_over_ranks(self.network, self.job) if self._world > 1 else self.network
         self._optimizer = _optimizer(self.network, self.job)
-        self._epoch_rows = int((state["draw"] > 0).sum(1).max())
-        self._order: tuple[int, Tensor] | None = None
+        job = self.job
+        batches = batches_from(self.step, state["draw"].cpu(), job.recipe, job.seed, self._rank, self._world)
+        self._stream = self._inputs.stream(batches, job.device, training=True)
 
     def advance(self) -> None:
-        """Take one step of the optimiser."""
+        """Take one step of the optimiser. Nothing in it waits for a GPU."""
         job, recipe = self.job, self.job.recipe
-        parts = self._next_rows().chunk(self._world, 1)[self._rank].chunk(recipe.accumulate, 1)
         seed_generators(job.device, job.seed, _NOISE, self.step, self._rank)
-        for rows in parts:
-            waits = isinstance(self._forward, DistributedDataParallel) and rows is not parts[-1]
+        for left in reversed(range(recipe.accumulate)):
+            waits = isinstance(self._forward, DistributedDataParallel) and left > 0
             with self._forward.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                losses = job.method.loss(self._network_outputs, self._batch(rows), self.state)
-                (losses.sum() / len(parts)).backward()
+                losses = job.method.loss(self._network_outputs, self._batch(*next(self._stream)), self.state)
+                (losses.sum() / recipe.accumulate).backward()
         for group in self._optimizer.param_groups:
             group["lr"] = group["peak"] * recipe.rate_factor(self.step)
         self._optimizer.step()
@@ -62,12 +62,10 @@ class Trainer:
         with mixed_precision(self.job.device):
             return self._forward(*arguments)
 
-    def _batch(self, rows: Tensor) -> Batch:
-        def fetch(rows: Tensor) -> Tensor:
-            return self.job.inputs.take(rows.cpu(), self.job.device, training=True)
-
-        on_device = rows.to(self.job.device, non_blocking=True)
-        return Batch(self._problem, on_device, fetch(rows), self._targets(on_device), fetch, self._targets)
+    def _batch(self, rows: Tensor, x: Tensor) -> Batch:
+        rows = rows.to(self.job.device, non_blocking=True)
+        fetch = partial(self._inputs.take, device=self.job.device, training=True)
+        return Batch(self._problem, rows, x, self._targets(rows), fetch, self._targets)
 
     def _targets(self, rows: Tensor) -> Tensor:
         own = self._own_targets(rows)
@@ -83,19 +81,6 @@ class Trainer:
             return self._problem.targets(rows)
         fold = torch.arange(len(rows), device=rows.device) % len(self._fold_targets)
         return self._fold_targets[fold[:, None], rows]
-
-    def _next_rows(self) -> Tensor:
-        """Systematic resampling by "draw": with equal weights, an epoch is close to a permutation."""
-        parts = self._world * self.job.recipe.accumulate
-        size = max(self.job.recipe.batch_size // parts, 2) * parts
-        steps = -(-self._epoch_rows // size)
-        epoch, position = divmod(self.step, steps)
-        if self._order is None or self._order[0] != epoch:
-            seed_generators(self.job.device, self.job.seed, _ORDER, epoch)
-            cumulative = self.state["draw"].cpu().double().cumsum(1)
-            levels = (torch.randperm(steps * size) + 1 - torch.rand((), dtype=torch.float64)).double()
-            self._order = epoch, torch.searchsorted(cumulative, levels / (steps * size) * cumulative[:, -1:])
-        return self._order[1][:, position * size : (position + 1) * size]
 
     def outputs(self, rows: Tensor) -> Tensor:
         """Return each member's outputs on its own rows (M, n), unmixed, at its averaged weights."""
@@ -134,13 +119,14 @@ class Trainer:
 def member_outputs(job: Job, network: Members, rows: Tensor) -> Tensor:
     """Run rows (M, n) through the members. Each row is computed by one rank, and known to all."""
     rank, world = rank_and_world()
-    size = job.recipe.batch_size if job.problem.images else 1024
+    size = max(job.recipe.batch_size // job.recipe.accumulate, 1) if job.problem.images else 1024
     outputs = torch.zeros(*rows.shape, job.problem.outputs, device=job.device)
+    own = [slice(start, start + size) for start in range(rank * size, rows.shape[1], world * size)]
+    stream = job.inputs.stream([rows[:, batch] for batch in own], job.device)
     network.eval()
     with mixed_precision(job.device) if job.problem.images else nullcontext():
-        for start in range(rank * size, rows.shape[1], world * size):
-            batch = slice(start, start + size)
-            outputs[:, batch] = network(job.inputs.take(rows[:, batch], job.device))
+        for batch, (_, x) in zip(own, stream, strict=True):
+            outputs[:, batch] = network(x)
     return summed_over_ranks(outputs).cpu()
 
 
@@ -162,7 +148,9 @@ def _optimizer(network: Members, job: Job) -> torch.optim.Optimizer:
     by_rates: dict[tuple[float, float, bool], list[Tensor]] = {}
     for name, parameter in network.named_parameters():
         muon = recipe.muon_rate > 0 and network.is_hidden_weight(name)
-        by_rates.setdefault((*network.rates(name), muon), []).append(parameter)
+        by_rates.setdefault((*((1.0, 1.0) if recipe.uniform else network.rates(name)), muon), []).append(
+            parameter
+        )
     groups = [
         {
             "params": parameters,

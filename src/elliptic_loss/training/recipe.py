@@ -30,6 +30,11 @@ class Recipe(Record):
     accumulate: int = 1
     # With a rate, "adamw" leaves the weights of hidden layers to Muon.
     muon_rate: float = 0.0
+    # Published protocols give every parameter the same rate and decay.
+    uniform: bool = False
+    # The shares of the steps between which a method's first model has its errors noted, and its own rate.
+    first_stage: tuple[float, float] = (0.0, 0.2)
+    first_stage_rate: float | None = None
 
     def rate_factor(self, step: int) -> float:
         """Warm up over the first twentieth, then fall to zero along a cosine."""

@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import torch
+from msgspec import structs
 from torch import Tensor
 
 from elliptic_loss.archive import filed, under
@@ -93,11 +94,13 @@ def _resume(job: Job, saved: dict[str, Tensor]) -> tuple[Trainer, Search]:
 
 
 def _first_stage(job: Job) -> Tensor:
-    trainer = Trainer(replace(job, method=ERM(), neighbours=None), *_fresh(job, 1))
+    (start, end), rate = job.recipe.first_stage, job.recipe.first_stage_rate or job.recipe.learning_rate
+    recipe = structs.replace(job.recipe, learning_rate=rate)
+    trainer = Trainer(replace(job, method=ERM(), neighbours=None, recipe=recipe), *_fresh(job, 1))
     rows = torch.arange(len(job.fold)).expand(job.folds, -1)
-    wrong = []
-    for _ in range(_FIRST_STAGE_CHECKS):
-        for _ in range(max(job.recipe.steps // 25, 1)):
+    wrong, between = [], max(int(recipe.steps * (end - start) / _FIRST_STAGE_CHECKS), 1)
+    for check in range(1, _FIRST_STAGE_CHECKS + 1):
+        while trainer.step < int(recipe.steps * start) + check * between:
             trainer.advance()
         wrong.append(trainer.outputs(rows).argmax(-1) != job.problem.y)
     return torch.stack(wrong, 1)

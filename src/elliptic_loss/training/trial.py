@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from elliptic_loss.stored import Record
 
-_USUAL = (("prob", 1), ("neighbours", 0))
+_USUAL = (("prob", 1), ("neighbours", 0), ("adjusted", 0))
 
 
 class Trial(Record):
@@ -28,5 +28,6 @@ class Trial(Record):
         """Return it in the report's terms, where σ = 0 stands for no bridge."""
         settings = {name: value for name, value in self.settings.items() if (name, value) not in _USUAL}
         if settings.get("sigma") == 0:
-            settings = {"noise": 0.0} if self.settings["prob"] else {"sigma": 0.0}
+            adjusted = {"adjusted": 1.0} if "adjusted" in settings else {}
+            settings = ({"noise": 0.0} if self.settings["prob"] else {"sigma": 0.0}) | adjusted
         return replace(self, settings={"linear": 1.0} | settings if self.linear else settings)

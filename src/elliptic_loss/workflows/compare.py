@@ -25,7 +25,7 @@ from elliptic_loss.report.pages import write_compare_report
 from elliptic_loss.report.ranking import RankedRow, ranked_rows
 from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.settings import Settings
-from elliptic_loss.workflows import boosting
+from elliptic_loss.workflows import boosting, last_layer
 from elliptic_loss.workflows.experiment import Experiment, Observer, evaluate
 from elliptic_loss.workflows.opening import open_experiment
 from elliptic_loss.workflows.outputs import (
@@ -38,7 +38,8 @@ from elliptic_loss.workflows.outputs import (
 )
 from elliptic_loss.workflows.sources import DataFiles
 
-ALL_METHODS = (*METHODS, boosting.NAME)
+REFERENCES = {"dfr": last_layer, "gbdt": boosting}
+ALL_METHODS = (*METHODS, *REFERENCES)
 _FREE = ("method", "random_state", "device")
 _RECORD_FILE = "compare.json"
 _RESULTS = (_RECORD_FILE, REPORT_FILE)
@@ -164,16 +165,16 @@ def _method_runs(
 
 
 def _objection(experiment: Experiment, name: str) -> str | None:
-    if name == boosting.NAME:
-        return "it needs a table or a frozen backbone" if experiment.data.fine_tuned else None
+    if name in REFERENCES:
+        return REFERENCES[name].objection(experiment)
     return Supervision(experiment.train, replace(experiment.settings, method=name)).objection()
 
 
 def _run(experiment: Experiment, name: str, seed: int, path: Path, monitor: Monitor) -> None:
     experiment.data.inputs()  # All methods share the encoding, so it counts towards the time of none.
     settings, began, notes = replace(experiment.settings, random_state=seed), time.perf_counter(), list[str]()
-    if name == boosting.NAME:
-        prediction, chosen = boosting.boosted_prediction(experiment, settings), {}
+    if name in REFERENCES:
+        prediction, chosen = REFERENCES[name].prediction(experiment, settings), {}
     else:
         with noting_warnings(notes):
             fit = train(experiment.data, replace(settings, method=name), monitor)

@@ -18,6 +18,7 @@ from elliptic_loss.features.timeline import BLOCKS, Timeline, blocks_of, periods
 from elliptic_loss.metrics.coverage import Coverage, coverage_of
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.model.result import Fit
+from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.report.wording import counted
 from elliptic_loss.settings import Settings
@@ -76,12 +77,33 @@ class Experiment:
     @cached_property
     def scored(self) -> Dataset:
         """Neighbours in time are no independent draws, so blocks serve as units, unless those are fewer."""
+        rows = self._with_found_groups(self.test or self.train.relabelled())
         if self.data.timeline is None:
-            return self.test or self.train.relabelled()
-        rows = self.test or self.train.relabelled().take(self.data.timeline.scored)
+            return rows
+        rows = rows if self.test else rows.take(self.data.timeline.scored)
         if rows.units is not None and len(set(rows.units)) < BLOCKS:
             return rows
         return replace(rows, unit_cells=pd.DataFrame({"block": blocks_of(self._times[0])}))
+
+    @cached_property
+    def _by_found_groups(self) -> bool:
+        """Scored by class alone, a model that leans on a shortcut would look the better one."""
+        if any(rows is not None and rows.groups is not None for rows in (self.train, self.test)):
+            return False
+        return (
+            Supervision(self.train, self.settings).infers_groups and self.data.shortcuts.shortcut is not None
+        )
+
+    def _with_found_groups(self, rows: Dataset) -> Dataset:
+        if not self._by_found_groups:
+            return rows
+        data, groups = self.data, self.data.shortcuts.groups
+        if self.test is not None:
+            typed = data.schema.read(rows.frame, self.settings.hints)
+            groups = data.shortcuts.groups_of(data.appearance(typed, self.test_workspace), rows.y)
+        return replace(
+            rows, group_cells=pd.DataFrame({"found group": np.where(groups, "minority", "majority")})
+        )
 
     @property
     def counted(self) -> np.ndarray | slice:
@@ -139,6 +161,11 @@ class Experiment:
 
     @property
     def scored_rows(self) -> str:
+        inferred = " Their groups were inferred, and not given." if self._by_found_groups else ""
+        return self._which_rows + inferred
+
+    @property
+    def _which_rows(self) -> str:
         unchecked = "" if self.train.checked is None else " Their labels are taken as they were given."
         if self.test is not None:
             return f"Scores are on {len(self.test):,} test rows, which took no part in any choice.{unchecked}"

@@ -1,6 +1,5 @@
 """`elliptic fit`: from data to a model, its scores and a report."""
 
-import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
@@ -9,13 +8,11 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from PIL import Image
 
 from elliptic_loss.cells.names import as_names
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.files import replacing_together, sha256_of, write_json
-from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.labels.issues import LabelIssues
 from elliptic_loss.methods.elliptic import Elliptic
 from elliptic_loss.metrics.periods import score_periods
@@ -33,6 +30,7 @@ from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.settings import Settings
 from elliptic_loss.workflows.beyond import far_bridges, far_sentences
 from elliptic_loss.workflows.experiment import Experiment, Observer, Unobserved, evaluate, reached_coverage
+from elliptic_loss.workflows.groups import as_png, found_groups
 from elliptic_loss.workflows.noise import label_noise
 from elliptic_loss.workflows.opening import open_experiment
 from elliptic_loss.workflows.outputs import (
@@ -52,7 +50,7 @@ _REPORTS = (THUMBNAILS_FILE, _METRICS_FILE, REPORT_FILE)
 _LABEL_FILES = ("labels", "review")
 _UNFINISHED = "unfinished"
 _PENDING = "report.pending"  # marks a model that still lacks its reports
-_THUMBNAILS, _THUMBNAIL_SIDE = 12, 96
+_THUMBNAILS = 12
 
 
 def fit(
@@ -62,7 +60,7 @@ def fit(
     observer: Observer,
     overwrite: bool = False,
     resume: bool = False,
-    checkpoint_seconds: float = Monitor.seconds,
+    checkpoint_seconds: float | None = None,
     keep: Sequence[str] = (),
     review_rows: int = 100,
 ) -> FitReport | None:
@@ -107,7 +105,7 @@ def fit(
             record = _record(files, settings, experiment, fits[0], report) | {"replaceable": ours}
             write_json(staging / _METRICS_FILE, record)
             write_fit_report(report, staging / REPORT_FILE)
-            if report.thumbnails:
+            if report.has_images:
                 write_thumbnails(report, staging / THUMBNAILS_FILE)
         for used in (*unfinished.glob("*.checkpoint"), *unfinished.glob("*.features"), unfinished / _PENDING):
             used.unlink()
@@ -189,10 +187,10 @@ def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> Fi
     rows = experiment.counted
     outcome, numbers = scored.outcome(prediction).take(rows), numbers[rows]
     expected, thumbnails = np.asarray(prediction.expected_loss)[rows], []
-    for row in np.argsort(-expected, kind="stable")[:_THUMBNAILS] if experiment.data.pictures else ():
-        pixels = Pictures(scored.frame["image"].iloc[rows]).read([row], _THUMBNAIL_SIDE)[0]
-        Image.fromarray(pixels).save(png := io.BytesIO(), "PNG")
-        thumbnails.append(Thumbnail(png.getvalue(), int(numbers[row]), float(expected[row])))
+    if experiment.data.pictures:
+        riskiest = np.argsort(-expected, kind="stable")[:_THUMBNAILS]
+        for row, png in zip(riskiest, as_png(scored.frame["image"].iloc[rows].iloc[riskiest]), strict=True):
+            thumbnails.append(Thumbnail(png, int(numbers[row]), float(expected[row])))
     return FitReport(
         target=scored.target.reading.name,
         method=fit.model.settings.method,
@@ -215,6 +213,7 @@ def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> Fi
         notes=experiment.notes,
         thumbnails=thumbnails,
         noise=label_noise(fit.issues, experiment.train.classes),
+        found_groups=found_groups(experiment, fit.groups),
     )
 
 
@@ -231,6 +230,10 @@ def _record(
         "scores": {name: asdict(scores) for name, scores in report.scores.items()},
         "coverage": report.coverage and asdict(report.coverage),
         "labels": report.noise and asdict(report.noise),
+        "found_groups": [
+            {name: getattr(group, name) for name in ("label", "rows", "share", "marks", "examples")}
+            for group in report.found_groups
+        ],
         "periods": [asdict(period) for period in report.periods],
         "beyond": fit.model.extrapolation and msgspec.to_builtins(fit.model.extrapolation.mixture),
         "candidates": msgspec.to_builtins(report.candidates),

@@ -18,6 +18,7 @@ from elliptic_loss.io.tables.streaming import Stream, stream_table
 from elliptic_loss.io.tables.writing import check_writable_table, ends_in_columns, write_chunks, write_table
 from elliptic_loss.model.file import load_model
 from elliptic_loss.model.fitted import FittedModel
+from elliptic_loss.networks.devices import choose_device
 from elliptic_loss.workflows.opening import open_images
 from elliptic_loss.workflows.outputs import MODEL_FILE
 
@@ -49,6 +50,7 @@ def predict(
     notation: dict[str, Any],
     image_column: str | None = None,
     coverage: float | None = None,
+    device: str | None = None,
     overwrite: bool = False,
 ) -> Predicted:
     """`source` is a model file or the folder that `fit` wrote. `keep` names columns to copy over.
@@ -56,6 +58,8 @@ def predict(
     The model holds the training file's reading. `notation` has the settings that describe the new file.
     """
     _check_output(out, data, overwrite)
+    if device is not None:
+        notation = notation | {"device": str(choose_device(device))}
     model = load_model(source / MODEL_FILE if source.is_dir() else source)
     model, schema = replace(model, settings=replace(model.settings, **notation)), model.featurizer.schema
     if coverage is not None:

@@ -49,6 +49,18 @@ class ImageSet:
             raise InputError("None of the images is in the training part.")
         return split
 
+    def take(self, rows: np.ndarray) -> "ImageSet":
+        """Return the images at these positions, with their rows."""
+        split, numbers = self.parts()[rows], self.row_numbers[rows]
+        return replace(
+            self,
+            pictures=self.pictures.take(rows),
+            table=self.table.iloc[rows],
+            split=split,
+            listed=None,
+            numbers=numbers,
+        )
+
     def tested_on(self, test: "ImageSet") -> "ImageSet":
         """Put the test part of another set, or all of it if it has none, in the place of this one's."""
         kept, notes = self.parts() != TEST, self.notes + test.notes

@@ -1,0 +1,119 @@
+"""Whether an attribute is a shortcut, and not a weak feature, a tail of hard rows or wrong labels."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from elliptic_loss.shortcuts.mixture import AttributeMixture, class_sums
+
+_FOLDS, _FEWEST_ROWS = 4, 10
+# Hard rows shade into the easy ones: the mixture is not sure of them, and they lie only part of the way.
+_LEAST_PURITY, _LEAST_DEPTH, _LEAST_LIFT = 0.8, 0.75, 0.15
+# An attribute that nearly gives the label away is a shortcut if anything else can be learnt.
+_NEARLY_ALWAYS, _ERRORS_IF_NEARLY_ALWAYS = 1 / 6, 0.85
+# A weaker one must leave a rare cell, and the other features must do well without it.
+_RARE, _MOSTLY, _ERRORS = 1 / 8, 0.22, 0.62
+# Among many classes some always resemble others, so the attribute must be plain, and affect most classes.
+_PURITY_OF_MANY, _ROWS_IN_MOST_CLASSES = 0.98, 4
+
+
+class Evidence(NamedTuple):
+    """What is known of a minority.
+
+    Attributes:
+        classes: How many classes there are.
+        rows: Its number of rows in the median class.
+        share: Its share of a class, on average.
+        rarest: Its share of the class in which that is least.
+        lift: How much more of a class it would be, if the attribute had nothing to do with the label.
+        purity: The mixture's mean certainty about its rows.
+        depth: How far its rows lie from their class's usual attribute (0) towards their own (1).
+        errors: Among rows of one attribute value, the held-out errors on the minority and on the others, and
+            a standard error, added up. It is 1 if nothing tells them apart, as with random wrong labels.
+    """
+
+    classes: int
+    rows: float
+    share: float
+    rarest: float
+    lift: float
+    purity: float
+    depth: float
+    errors: float
+
+    @classmethod
+    def of(cls, mixture: AttributeMixture, x: np.ndarray, y: np.ndarray) -> Self | None:
+        """Return None if the minority has too few rows to judge."""
+        chances, classes = mixture.chances(x, y), len(mixture.shares)
+        minority = mixture.unusual[y, attribute := chances.argmax(1)]
+        counts = np.bincount(y, minority, classes)
+        shares = counts / np.bincount(y, minlength=classes).clip(1)
+        # Of two classes, one may have a common minority, which says nothing about the rare one.
+        judged = minority & (y == shares.argmin()) if classes == 2 else minority
+        if judged.sum() < _FEWEST_ROWS:
+            return None
+        lift = (mixture.unusual * (mixture.shares.mean(0) - mixture.shares)).sum(1).mean()
+        errors = _summed_errors(held_out_misses(x, y, classes, minority), attribute, minority, classes)
+        purity, depth = chances.max(1)[judged].mean(), _depth(mixture, x, y, attribute, judged)
+        return cls(
+            classes,
+            *map(float, (np.median(counts), shares.mean(), shares.min(), lift, purity, depth, errors)),
+        )
+
+    @property
+    def suffices(self) -> bool:
+        if self.purity < _LEAST_PURITY or self.depth < _LEAST_DEPTH or self.lift < _LEAST_LIFT:
+            return False
+        if self.classes > 2:
+            plain = self.purity >= _PURITY_OF_MANY and self.rows >= _ROWS_IN_MOST_CLASSES
+            return plain and self.share <= _MOSTLY and self.errors <= _ERRORS
+        if self.share <= _NEARLY_ALWAYS:
+            return self.errors <= _ERRORS_IF_NEARLY_ALWAYS
+        return (self.rarest <= _RARE or self.share <= _MOSTLY) and self.errors <= _ERRORS
+
+
+def _depth(
+    mixture: AttributeMixture, x: np.ndarray, y: np.ndarray, attribute: np.ndarray, judged: np.ndarray
+) -> float:
+    scores, usual = x @ mixture.slopes, ~mixture.unusual[y, attribute]
+    values = scores.shape[1]
+    typical = class_sums(scores[usual], attribute[usual], values)
+    typical /= np.bincount(attribute[usual], minlength=values).clip(1)[:, None]
+    own, other = attribute[judged], (mixture.shares - mixture.shares.mean(0)).argmax(1)[y[judged]]
+    rows = np.flatnonzero(judged)
+    start, end = (typical[value, own] - typical[value, other] for value in (other, own))
+    return float(np.median((scores[rows, own] - scores[rows, other] - start) / (end - start).clip(1e-9)))
+
+
+def held_out_misses(x: np.ndarray, y: np.ndarray, classes: int, minority: np.ndarray) -> np.ndarray:
+    """Cross-validate a ridge classifier for which each class's minority counts as much as the rest of it."""
+    cells = 2 * y + minority
+    weight = (1 / np.bincount(cells).clip(_FEWEST_ROWS)[cells]).astype(np.float32)
+    weight /= weight.sum()
+    fold, wrong = np.empty(len(y), int), np.zeros(len(y), bool)
+    fold[np.lexsort((np.random.default_rng(0).random(len(y)), cells))] = np.arange(len(y)) % _FOLDS
+    design = np.hstack([x - weight @ x, np.ones((len(x), 1), np.float32)])
+    weighted, targets = design * weight[:, None], np.eye(classes, dtype=np.float32)[y]
+    parts = [fold == part for part in range(_FOLDS)]
+    grams, sums = (np.array([weighted[p].T @ right[p] for p in parts], float) for right in (design, targets))
+    # The penalty grows with the features for each effective row.
+    penalty = max(0.03, x.shape[1] * np.square(weight).sum() / 2) * grams.sum(0).diagonal()[:-1].mean()
+    ridge = np.diag(np.r_[np.full(x.shape[1], penalty), 0] + 1e-9)
+    for own, gram, total in zip(parts, grams, sums, strict=True):
+        solved = np.linalg.solve(grams.sum(0) - gram + ridge, sums.sum(0) - total).astype(np.float32)
+        wrong[own] = (design[own] @ solved).argmax(1) != y[own]
+    return wrong
+
+
+def _summed_errors(wrong: np.ndarray, attribute: np.ndarray, minority: np.ndarray, classes: int) -> float:
+    """With two classes, every value has to pass. With more, the cells are small, so they are pooled."""
+    cells, size = 2 * attribute + minority, 2 * attribute.max() + 2
+    sizes, misses = (np.bincount(cells, each, size).reshape(-1, 2) for each in (None, wrong))
+    if classes > 2:
+        # Each value counts for the others as it does for the minority.
+        misses[:, 0], sizes[:, 0] = misses[:, 0] / sizes[:, 0].clip(1) * sizes[:, 1], sizes[:, 1]
+        sizes, misses = sizes.sum(0, keepdims=True), misses.sum(0, keepdims=True)
+    kept = sizes.min(1) >= _FEWEST_ROWS
+    rates = (misses[kept] + 0.5) / (sizes[kept] + 1)
+    bounds = rates.sum(1) + np.sqrt((rates * (1 - rates) / sizes[kept]).sum(1))
+    return float(bounds.max()) if kept.any() else 1.0
