@@ -26,8 +26,8 @@ IMAGE_BRIDGES = ((0.5, 0.5), (2.0, 1.0))
 class Elliptic(Method):
     """Elliptic training (Hasan et al. 2025). By default `sigma` is chosen, and no bridge is a candidate.
 
-    For the worst cell of a table, some candidates draw evenly from the cells and bridge across the groups. The others
-    are "adjusted": they have their logits adjusted by group, and bridge within it.
+    For the worst cell of a table, some candidates draw evenly from the cells and bridge across the groups.
+    The others are "adjusted": they have their logits adjusted by group, and bridge within it.
     """
 
     name = "elliptic"
