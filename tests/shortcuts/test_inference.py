@@ -128,3 +128,11 @@ def test_every_form_of_input_gives_the_same_groups():
 def test_bad_input_is_refused(features, y, message):
     with pytest.raises(InputError, match=message):
         infer_groups(features, y)
+
+
+def test_wrong_labels_beside_a_shortcut_are_kept_out_of_its_minority():
+    x, y, against = planted(6000)
+    wrong = np.random.default_rng(1).random(len(y)) < 0.05
+    groups = infer_groups(x, y ^ wrong)
+    assert groups[wrong & ~against].mean() < 0.15
+    assert groups[against & ~wrong].mean() > 0.85

@@ -142,3 +142,14 @@ def test_last_layer_retraining_ignores_the_shortcut_and_an_absent_class():
     assert not proba[:, 1].any()
     plain = retrained(X.to_numpy(), Y, Y, 2, NEW[0].to_numpy(), np.random.default_rng(0))
     assert worst_error(plain.argmax(1), *NEW[1:]) > 0.4
+
+
+def test_a_class_of_a_few_rows_is_given_no_large_share():
+    model = EllipticClassifier(**WORST).fit(X, np.where(np.arange(len(Y)) < 3, 2, Y), groups=GROUP)
+    assert np.mean(model.predict(NEW[0]) == 2) < 0.005
+
+
+def test_a_corrected_row_is_in_the_group_of_its_true_label():
+    given = Y ^ (np.arange(len(Y)) % 25 == 0)
+    model = EllipticClassifier(**WORST | {"epochs": 2}).fit(X, given, checked=Y)
+    assert (model.groups_ == (GROUP != Y)).all()

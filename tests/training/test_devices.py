@@ -96,6 +96,14 @@ def test_a_step_reads_no_value_on_the_host(name, images, monkeypatch):
     recipe, fold = Recipe(9, 16, 0.1, optimizer="sgd"), torch.arange(60) % 2
     job = Job(inputs, problem, problem, fold, method, method.candidates(problem), config.build, recipe, 0)
     trainer, _ = search._begin(replace(job, device=torch.device("meta")))
+    as_tensor = torch.as_tensor
+
+    def without_a_blocking_copy(data, *rest, **options):
+        assert isinstance(data, torch.Tensor) or "device" not in options
+        return as_tensor(data, *rest, **options)
+
+    for maker in "as_tensor", "tensor":
+        monkeypatch.setattr(torch, maker, without_a_blocking_copy)
     # C-Mixup chooses partners on the device, and the host has to read their images.
     with (
         pytest.raises(NotImplementedError, match="copy out of meta")

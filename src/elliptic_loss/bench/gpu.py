@@ -12,6 +12,7 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,7 @@ from elliptic_loss.features.base import Workspace
 from elliptic_loss.features.embedding import embed_images
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.methods.catalogue import METHODS
-from elliptic_loss.model.checkpoint import Monitor
+from elliptic_loss.model.checkpoint import BYTES_A_SECOND, Monitor, default_interval
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.fitting import fit_model
 from elliptic_loss.networks.backbone import SMALL_CNN, Backbone
@@ -136,21 +137,20 @@ def _features(device: torch.device) -> Figures:
 def _synchronisations(device: torch.device) -> Figures:
     """How often the host waits for the device in a step, over every method, on a table and on images."""
     rng, counts = np.random.default_rng(0), {}
-    frames = {
-        "table": as_frame(rng.normal(size=(200, 5))),
-        "images": Pictures.of(rng.random((200, 8, 8))).as_frame(),
-    }
-    for kind, frame in frames.items():
-        # C-Mixup chooses its partners on the device, and the host must know them to read their images.
-        for name in (name for name in METHODS if (name, kind) != ("c-mixup", "images")):
-            task = "regression" if name == "c-mixup" else "classification"
-            settings = Settings(
-                method=name, task=task, objective="worst", device=str(device), epochs=60, time=None
-            )
-            dataset = as_dataset(
-                frame, rng.integers(2, size=200), settings, None, rng.integers(2, size=200), None, None
-            )
-            counts[name, kind] = _waits_in_a_step(partial(fit_model, dataset, settings))
+    with _photos(300, 16) as (pictures, y):
+        frames = {"table": as_frame(rng.normal(size=(len(y), 5))), "images": pictures.as_frame()}
+        for kind, name in product(frames, METHODS):
+            # C-Mixup chooses its partners on the device, and the host must know them to read their images.
+            if (kind, name) != ("images", "c-mixup"):
+                task, groups = (
+                    "regression" if name == "c-mixup" else "classification",
+                    rng.integers(2, size=len(y)),
+                )
+                settings = Settings(
+                    method=name, task=task, objective="worst", device=str(device), epochs=60, time=None
+                )
+                dataset = as_dataset(frames[kind], y, settings, None, groups, None, None)
+                counts[name, kind] = _waits_in_a_step(partial(fit_model, dataset, settings))
     worst = max(counts, key=counts.__getitem__)
     return _within(most_in_a_step=(counts[worst], 0)) | {
         "where": " on ".join(worst) if counts[worst] else "nowhere"
@@ -158,7 +158,7 @@ def _synchronisations(device: torch.device) -> Figures:
 
 
 def _waits_in_a_step(fit: Callable[[Monitor], object]) -> int:
-    """Count over the third and fourth steps, of which one is Muon's and neither ends in a check."""
+    """Count over the third and fourth steps, of which neither ends in a check."""
     steps = 0
 
     def progress(done: float) -> None:
@@ -256,18 +256,16 @@ def _checkpoints(device: torch.device, seconds: float = 60.0) -> Figures:
             raise _StoppedError
 
     settings = Settings(backbone=backbone, pretrained=False, size=160, batch_size=32, epochs=10_000)
-    with (
-        _photos(1_000, 256) as (pictures, y),
-        tempfile.TemporaryDirectory() as folder,
-        suppress(_StoppedError),
-    ):
-        _image_model(
-            pictures, y, device, Monitor(note, Path(folder, "run.checkpoint"), 0.6 * seconds), settings
-        )
+    with _photos(1_000, 256) as (pictures, y), tempfile.TemporaryDirectory() as folder:
+        with suppress(_StoppedError):
+            _image_model(
+                pictures, y, device, Monitor(note, Path(folder, "run.checkpoint"), 0.6 * seconds), settings
+            )
+        size = Path(folder, "run.checkpoint").stat().st_size
     steps = np.diff(stamps)[10:]
     usual = float(np.median(steps))
-    pause = float(steps.max() - usual)
-    return {"backbone": backbone, "images a second": 3 * 32 / usual, "longest pause, seconds": pause}
+    share = float(steps.max() - usual) / default_interval(size / BYTES_A_SECOND)
+    return _within(share_of_a_run=(share, 0.02)) | {"backbone": backbone, "images a second": 32 / usual}
 
 
 CHECKS: dict[str, Callable[[torch.device], Figures]] = {

@@ -94,7 +94,11 @@ class _Robust(Method):
         return [{"alpha": alpha} for alpha in problem.grid(0.9, 0.5, 0.2, 0.7, 0.1)]
 
     def loss(self, network: Network, batch: Batch, state: State) -> Tensor:
-        return type(self).risk(batch.losses(network(batch.x)), state["alpha"], state.get("outliers", 0.0))
+        return type(self).risk(
+            batch.losses(network(batch.x)),
+            state["alpha"],
+            state.get("outliers", torch.zeros_like(state["alpha"])),
+        )
 
 
 class CVaRDRO(_Robust):

@@ -28,7 +28,12 @@ _SECOND = "corrected"
 # The last save comes out of turn, which can double the share.
 _SECONDS, _SHARE_OF_RUN = 30.0, 0.01
 # Until one save has been timed.
-_BYTES_A_SECOND = 3e8
+BYTES_A_SECOND = 3e8
+
+
+def default_interval(cost: float) -> float:
+    """Return the seconds between saves that each take `cost` seconds."""
+    return max(_SECONDS, cost / _SHARE_OF_RUN)
 
 
 @dataclass(frozen=True)
@@ -102,8 +107,8 @@ class Saver:
         if self._seconds is not None:
             return elapsed >= self._seconds
         if elapsed >= _SECONDS and not self._cost:
-            self._cost = sum(tensor.nbytes for tensor in state().values()) / _BYTES_A_SECOND
-        return elapsed >= max(_SECONDS, self._cost / _SHARE_OF_RUN)
+            self._cost = sum(tensor.nbytes for tensor in state().values()) / BYTES_A_SECOND
+        return elapsed >= default_interval(self._cost)
 
     def _save(self, path: Path, state: dict[str, Tensor]) -> None:
         began = time.monotonic()

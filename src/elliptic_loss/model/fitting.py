@@ -98,7 +98,7 @@ def _train_stages(
     scale = supervision.scale and supervision.scale.spanning(plausible.y.reshape(len(dataset), -1))
     supervision = Supervision(plausible, settings, bool(data.fine_tuned), scale, run.groups)
     if job.problem.attributes is not None:
-        _infer_groups(data, run, supervision)
+        supervision.use_found(data.shortcuts.labelled(plausible.y), data.shortcuts.knowing(_known(run)))
     job = replace(job, scoring=supervision.scoring, fold_targets=targets)
     after_step = stages.after_second(monitor.between(middle, last))
     stage = train_stage(job, supervision.fit_readout, stages.second_state, after_step)
@@ -165,7 +165,7 @@ def _target_scale(data: TrainingData) -> TargetScale | None:
 
 def _job(data: TrainingData, run: Run, supervision: Supervision, settings: Settings) -> Job:
     plan, state = run.plan, run.state
-    # A resumed run needs no published weights, unless another stage will start afresh.
+    # A resumed network needs no published weights, unless another stage will start afresh.
     restores = state is not None and data.dataset.checked is None
     counted = _known(run) & (supervision.draws is None or supervision.draws.numpy() > 0)
     problem = supervision.problem

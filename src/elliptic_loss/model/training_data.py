@@ -186,7 +186,9 @@ class TrainingData:
         counts = self.inseparable >= 0
         usable = np.flatnonzero(counts)[np.sort(np.unique(self.copies[counts], return_index=True)[1])]
         levels = [block for encoder, block in self.featurizer.blocks() if isinstance(encoder, OneHot)]
-        return ShortcutSearch(self.appearance(self.typed, self.workspace), self.dataset.y, usable, levels)
+        return ShortcutSearch(
+            self.appearance(self.typed, self.workspace), self.dataset.relabelled().y, usable, levels
+        )
 
     def appearance(self, typed: pd.DataFrame, workspace: Workspace) -> np.ndarray:
         """Return the features in which shortcuts are sought. None of them is learnt from the targets."""

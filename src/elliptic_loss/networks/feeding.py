@@ -66,7 +66,7 @@ def decoded(
         batch_size=None,
         sampler=batches,
         num_workers=workers,
-        pin_memory=device.type == "cuda",
+        pin_memory=device.type == "cuda" and workers > 0,
         multiprocessing_context="fork" if workers else None,
         generator=torch.Generator(),
     )

@@ -6,7 +6,8 @@ attribute and keep the label, so they teach a network to do without it (LISA, Ya
 
 1. `starts` guesses the attribute from the first thing that a weak learner would pick up.
 2. `mixture` refines each guess, by clustering within the classes along directions that all of them share.
-3. `evidence` asks whether the minority is rare, distinct and learnable. Wrong labels are not learnable.
+3. `evidence` asks whether the minority is rare, distinct and learnable. Wrong labels are not learnable,
+   and `cue` takes them out of a minority that is.
 4. `search` joins these, and `marks` puts a found group into words.
 
 That a weak learner's errors reveal the groups, with no group labels even for validation, is from XRM

@@ -4,9 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from elliptic_loss.shortcuts.cue import fit_cue
 from elliptic_loss.shortcuts.mixture import AttributeMixture, class_sums
 
-_FOLDS, _FEWEST_ROWS = 4, 10
+_FEWEST_ROWS = 10
 # Hard rows shade into the easy ones: the mixture is not sure of them, and they lie only part of the way.
 _LEAST_PURITY, _LEAST_DEPTH, _LEAST_LIFT = 0.8, 0.75, 0.15
 # An attribute that nearly gives the label away is a shortcut if anything else can be learnt.
@@ -53,7 +54,9 @@ class Evidence(NamedTuple):
         if judged.sum() < _FEWEST_ROWS:
             return None
         lift = (mixture.unusual * (mixture.shares.mean(0) - mixture.shares)).sum(1).mean()
-        errors = _summed_errors(held_out_misses(x, y, classes, minority), attribute, minority, classes)
+        errors = _summed_errors(
+            fit_cue(x, y, classes, minority)[1].argmax(1) != y, attribute, minority, classes
+        )
         purity, depth = chances.max(1)[judged].mean(), _depth(mixture, x, y, attribute, judged)
         return cls(
             classes,
@@ -83,26 +86,6 @@ def _depth(
     rows = np.flatnonzero(judged)
     start, end = (typical[value, own] - typical[value, other] for value in (other, own))
     return float(np.median((scores[rows, own] - scores[rows, other] - start) / (end - start).clip(1e-9)))
-
-
-def held_out_misses(x: np.ndarray, y: np.ndarray, classes: int, minority: np.ndarray) -> np.ndarray:
-    """Cross-validate a ridge classifier for which each class's minority counts as much as the rest of it."""
-    cells = 2 * y + minority
-    weight = (1 / np.bincount(cells).clip(_FEWEST_ROWS)[cells]).astype(np.float32)
-    weight /= weight.sum()
-    fold, wrong = np.empty(len(y), int), np.zeros(len(y), bool)
-    fold[np.lexsort((np.random.default_rng(0).random(len(y)), cells))] = np.arange(len(y)) % _FOLDS
-    design = np.hstack([x - weight @ x, np.ones((len(x), 1), np.float32)])
-    weighted, targets = design * weight[:, None], np.eye(classes, dtype=np.float32)[y]
-    parts = [fold == part for part in range(_FOLDS)]
-    grams, sums = (np.array([weighted[p].T @ right[p] for p in parts], float) for right in (design, targets))
-    # The penalty grows with the features for each effective row.
-    penalty = max(0.03, x.shape[1] * np.square(weight).sum() / 2) * grams.sum(0).diagonal()[:-1].mean()
-    ridge = np.diag(np.r_[np.full(x.shape[1], penalty), 0] + 1e-9)
-    for own, gram, total in zip(parts, grams, sums, strict=True):
-        solved = np.linalg.solve(grams.sum(0) - gram + ridge, sums.sum(0) - total).astype(np.float32)
-        wrong[own] = (design[own] @ solved).argmax(1) != y[own]
-    return wrong
 
 
 def _summed_errors(wrong: np.ndarray, attribute: np.ndarray, minority: np.ndarray, classes: int) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from elliptic_loss.data.sampling import at_most
+from elliptic_loss.shortcuts.cue import WrongLabels
 from elliptic_loss.shortcuts.evidence import Evidence
 from elliptic_loss.shortcuts.mixture import AttributeMixture
 from elliptic_loss.shortcuts.starts import clusters_from, telling_views
@@ -17,6 +18,7 @@ NO_SHORTCUT = "There is no evidence of a shortcut in these rows"
 _COMPONENTS, _MOST_ROWS, _PCA_NUMBERS = 128, 12_000, 4_000_000
 # A smaller class cannot show a minority.
 _FEWEST_IN_CLASS = 20
+_SWAMPED = 0.25
 _CLASS_MEANS, _COLUMN_FOR_EACH, _ONE_COLUMN = range(3)
 
 
@@ -47,14 +49,18 @@ class Shortcut:
     spread: np.ndarray
     places: np.ndarray
     mixture: AttributeMixture
+    wrong_labels: WrongLabels | None = None
 
     def inputs(self, rows: Described) -> np.ndarray:
         return np.hstack([rows.reduced, (rows.features @ self.views - self.centre) / self.spread])
 
     def assign(self, rows: Described, y: np.ndarray) -> Found:
         place = np.append(self.places, -1)[y.clip(max=len(self.places))]
-        attribute = self.mixture.chances(self.inputs(rows), place).argmax(1)
-        return Found((self.mixture.unusual[place, attribute] & (place >= 0)).astype(np.int64), attribute)
+        attribute = self.mixture.chances(x := self.inputs(rows), place).argmax(1)
+        minority = self.mixture.unusual[place, attribute] & (place >= 0)
+        if self.wrong_labels is not None:
+            minority &= ~self.wrong_labels(x, place)
+        return Found(minority.astype(np.int64), attribute)
 
 
 class ShortcutSearch:
@@ -101,9 +107,13 @@ class ShortcutSearch:
     @cached_property
     def found(self) -> Found:
         """Of every row. With no shortcut, it is all 0."""
-        if self.shortcut is None:
-            return Found(*np.zeros((2, len(self._y)), np.int64))
-        return self.shortcut.assign(self._rows, self._y)
+        return self.labelled(self._y)
+
+    def labelled(self, y: np.ndarray) -> Found:
+        """Return what every row would be with these labels."""
+        return (
+            self.shortcut.assign(self._rows, y) if self.shortcut else Found(*np.zeros((2, len(y)), np.int64))
+        )
 
     @property
     def groups(self) -> np.ndarray:
@@ -147,5 +157,9 @@ class ShortcutSearch:
         telling = (telling - centre) / spread
         parts = (telling[:, 0] > 0).astype(int) if start == _ONE_COLUMN else y
         guess = clusters_from(reduced if start == _CLASS_MEANS else telling, parts, y)
-        mixture = AttributeMixture.fit(np.hstack([reduced, telling]), y, len(present), guess)
-        return Shortcut(start, views, centre, spread, places, mixture)
+        mixture = AttributeMixture.fit(x := np.hstack([reduced, telling]), y, len(present), guess)
+        minority = mixture.unusual[y, mixture.chances(x, y).argmax(1)]
+        # Where one class's minority is common, wrong labels are as small a part of it as of any cell.
+        swamped = len(present) == 2 and (np.bincount(y, minority) / np.bincount(y)).max() <= _SWAMPED
+        wrong_labels = WrongLabels.fit(x, y, minority) if swamped else None
+        return Shortcut(start, views, centre, spread, places, mixture, wrong_labels)

@@ -25,11 +25,11 @@ _INVERSE_PENALTIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 def objection(experiment: Experiment) -> str | None:
-    return (
-        None
-        if experiment.train.classes and experiment.train.groups is not None
-        else "it needs classes and groups"
-    )
+    if not experiment.train.classes or experiment.train.groups is None:
+        return "it needs classes and groups"
+    # Under a backbone that is trained whole, it reads the groups of the validation rows alone.
+    allowed = experiment.settings.train_on_groups or experiment.data.fine_tuned
+    return None if allowed else "it needs groups in training"
 
 
 def prediction(experiment: Experiment, settings: Settings) -> Prediction:
