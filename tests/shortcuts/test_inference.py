@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy import sparse
 from scipy.stats import multivariate_normal
-from sklearn.datasets import load_breast_cancer, load_digits, make_classification
+from sklearn.datasets import load_breast_cancer, load_digits, make_classification, make_moons
 
 from elliptic_loss import infer_groups
 from elliptic_loss.errors import InputError, TrainingWarning
@@ -80,6 +80,7 @@ NO_SHORTCUT = {
     "overlapping classes": lambda: (planted()[0][:, :10], planted()[1]),
     "an attribute that is independent": lambda: planted(agreement=0.5)[:2],
     "clusters": lambda: make_classification(3000, n_informative=5, flip_y=0.1, random_state=1),
+    "moons": lambda: make_moons(3000, noise=0.2, random_state=0),
     "digits": lambda: load_digits(return_X_y=True),
     "cancer": lambda: load_breast_cancer(return_X_y=True),
     "one class": lambda: (planted()[0], np.zeros(3000)),
@@ -136,3 +137,10 @@ def test_wrong_labels_beside_a_shortcut_are_kept_out_of_its_minority():
     groups = infer_groups(x, y ^ wrong)
     assert groups[wrong & ~against].mean() < 0.15
     assert groups[against & ~wrong].mean() > 0.85
+
+
+def test_of_a_shortcut_that_is_no_clearer_than_the_real_cue_the_plainest_rows_are_found():
+    x, y, against = planted(8000, gap=2.4)
+    groups = infer_groups(x, y).astype(bool)
+    assert against[groups].mean() > 0.7
+    assert groups[against].mean() > 0.25

@@ -9,7 +9,10 @@ from elliptic_loss.shortcuts.mixture import AttributeMixture, class_sums
 
 _FEWEST_ROWS = 10
 # Hard rows shade into the easy ones: the mixture is not sure of them, and they lie only part of the way.
-_LEAST_PURITY, _LEAST_DEPTH, _LEAST_LIFT = 0.8, 0.75, 0.15
+_LEAST_PURITY, _LEAST_DEPTH, _LEAST_LIFT = 0.87, 0.75, 0.15
+# A faint attribute cannot be sure of its rows either. But it leaves a small, far cluster in both classes,
+# where hard rows would make a large one or none.
+_SMALL, _PURITY_IF_SMALL, _ERRORS_IF_SMALL = 0.05, 0.65, 0.5
 # An attribute that nearly gives the label away is a shortcut if anything else can be learnt.
 _NEARLY_ALWAYS, _ERRORS_IF_NEARLY_ALWAYS = 1 / 6, 0.85
 # A weaker one must leave a rare cell, and the other features must do well without it.
@@ -65,8 +68,11 @@ class Evidence(NamedTuple):
 
     @property
     def suffices(self) -> bool:
-        if self.purity < _LEAST_PURITY or self.depth < _LEAST_DEPTH or self.lift < _LEAST_LIFT:
+        if self.depth < _LEAST_DEPTH or self.lift < _LEAST_LIFT:
             return False
+        if self.purity < _LEAST_PURITY:
+            small = self.classes == 2 and self.share <= min(_SMALL, 3 * self.rarest)
+            return small and self.purity >= _PURITY_IF_SMALL and self.errors <= _ERRORS_IF_SMALL
         if self.classes > 2:
             plain = self.purity >= _PURITY_OF_MANY and self.rows >= _ROWS_IN_MOST_CLASSES
             return plain and self.share <= _MOSTLY and self.errors <= _ERRORS
