@@ -24,4 +24,5 @@ def by_identity(images: ImageSet, folder: Path) -> ImageSet:
     others = table[~trains].sample(frac=1, random_state=rng)
     tested = others.groupby([images.target, *images.groups]).head(_TESTED_PER_CELL).index
     rows = np.sort(np.r_[np.flatnonzero(trains), tested])
+    images = replace(images, table=table.assign(identity=person))
     return replace(images.take(rows), split=np.where(trains[rows], TRAIN, TEST))

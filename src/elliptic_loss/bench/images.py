@@ -28,7 +28,7 @@ from elliptic_loss.workflows.image_sets import image_experiment
 from elliptic_loss.workflows.opening import open_images
 from elliptic_loss.workflows.sources import DataFiles
 
-_REDRAWN, _CLEAN = ", noise redrawn", ", clean"
+_REDRAWN, _CLEAN, _BY_PERSON = ", noise redrawn", ", clean", ", folds by person"
 # The endings of a method's name. Without one, the protocol says what groups are for.
 _WITH_GROUPS, _NO_GROUPS, _NO_INFERENCE = " with groups", " without groups", " without inference"
 
@@ -67,6 +67,7 @@ def _settings(protocol: Protocol, task: str, name: str, seed: int) -> Settings:
     options = protocol.get("model", {}) | variant.get("model", {})
     options |= {"train_on_groups": True} if name.endswith(_WITH_GROUPS) else {}
     options |= {"infer_groups": False} if name.endswith(_NO_INFERENCE) else {}
+    options |= {"split_by": "identity"} if task.endswith(_BY_PERSON) else {}
     options |= {"epochs": protocol["epochs"][task]} if "epochs" in protocol else {}
     # A published recipe trains every candidate to the end.
     recipe = protocol.get("recipe") and protocol["recipe"] | variant.get("recipe", {}) | {"drop_after": None}
