@@ -7,7 +7,7 @@ nav:
   - Ways in: [pytorch.md, estimators.md, command.md, images.md]
   - Real data: [features.md, labels.md, groups.md]
   - Deciding: [choosing.md, methods.md, benchmarks.md]
-  - Knowing the error: [landscape.md, shift.md, audit.md, reports.md]
+  - Knowing the error: [landscape.md, shift.md, audit.md, reports.md, reasons.md]
   - Reference: [files.md, columns.md, image-files.md, limits.md, formats.md, api.md]
 markdown_extensions: [tables, pymdownx.superfences]
 validation:

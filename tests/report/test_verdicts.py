@@ -7,7 +7,7 @@ import pytest
 
 from elliptic_loss.report.contents import MethodRuns
 from elliptic_loss.report.ranking import ranked_rows
-from elliptic_loss.report.verdicts import verdict
+from elliptic_loss.report.verdicts import conclude_fit, verdict
 from elliptic_loss.training.trial import Trial
 
 
@@ -21,7 +21,7 @@ from elliptic_loss.training.trial import Trial
     ],
 )
 def test_the_verdict_says_whether_the_method_helped(task, classes, noise, opening):
-    said = verdict(task(classes).fit(noise))
+    said = conclude_fit(task(classes).fit(noise)).method[0]
     assert said.startswith(opening)
     assert "95% interval" in said
 
@@ -33,9 +33,10 @@ def test_the_verdict_owns_up_to_no_bridge_and_to_learning_nothing(task):
     assert "not clearly better than a constant" in said
 
 
-def test_without_a_baseline_the_constant_stands_in(task):
-    said = verdict(task(groups=None).fit(baseline=None, metric="worst"))
-    assert "better than a constant prediction: worst-class error" in said
+def test_without_a_baseline_nothing_is_said_of_the_method(task):
+    found = conclude_fit(task(groups=None).fit(baseline=None, metric="worst"))
+    assert "the model is better than a constant" in found.sentences[0]
+    assert not found.method
 
 
 @pytest.mark.parametrize("metric", ["average", "worst", "auroc", "log-loss"])
@@ -53,8 +54,9 @@ def test_methods_are_ranked_and_ties_are_named(task, metric):
 def test_a_winning_baseline_is_set_against_the_runner_up(task):
     report = task().compare()
     said = verdict(replace(report, methods=[report.methods[0], report.methods[4]]))
-    assert said.startswith("erm ranks first")
-    assert "ahead of churn" in said
+    assert said.startswith("No one method is clearly best. erm has")
+    assert "not clearly ahead of churn" in said
+    assert verdict(replace(report, methods=report.methods[1:3])).startswith("elliptic ranks first")
 
 
 def test_a_comparison_in_which_everything_failed(task):

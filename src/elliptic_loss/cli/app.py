@@ -94,6 +94,9 @@ def predict(
     files: FileFlags,
     keep: Annotated[list[str] | None, _option("COL", "Copy a column.", show_default=False)] = None,
     coverage: Annotated[float | None, _option("P", "Add intervals or sets that cover this share.")] = None,
+    reasons: Annotated[
+        int, _option("N", "Name the N columns with the largest parts in each answer.", min=0)
+    ] = 0,
     image_column: ImageColumn = None,
     device: Annotated[str | None, _option("NAME", "Where encoders run; as in the fit by default.")] = None,
     overwrite: Overwrite = False,
@@ -111,6 +114,7 @@ def predict(
         keep=keep or (),
         image_column=image_column,
         coverage=coverage,
+        reasons=reasons,
         device=device,
         overwrite=overwrite,
         **reading,

@@ -11,7 +11,7 @@ from rich.table import Table
 from elliptic_loss.cells.names import listed
 from elliptic_loss.metrics.intervals import Difference
 from elliptic_loss.report.contents import FitReport
-from elliptic_loss.report.verdicts import noise_sentences, verdict
+from elliptic_loss.report.verdicts import conclude_fit, noise_sentences, verdict
 from elliptic_loss.report.wording import Scale, number, percent, settings_text, shortened
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def show_fit(report: FitReport) -> None:
         by_name = [{cell.name: cell.value for cell in s.cells} for s in scores]
         for cell in scores[0].cells[:_MOST_CELLS]:
             seen = "" if cell.seen is None else ", seen in training" if cell.seen else ", new"
-            name = f"  {shortened(cell.name, 40)} ({cell.size:,} rows{seen})"
+            name = f"  {shortened(report.cell_title(cell), 50)} ({cell.size:,} rows{seen})"
             rows.append([name, *(worst.value(values[cell.name]) for values in by_name)])
     if len(scores[0].recall) == 2:
         for label in scores[0].recall:
@@ -112,7 +112,7 @@ def show_fit(report: FitReport) -> None:
     for group in report.found_groups:
         marks = "; ".join(group.marks) or f"see rows {', '.join(map(str, group.examples))}"
         say(f"Found a minority of {group.label!r} against a shortcut ({percent(group.share)}): {marks}.")
-    say(verdict(report), *(noise_sentences(report.noise) if report.noise else ()))
+    say(*(noise_sentences(report.noise) if report.noise else ()), "", *conclude_fit(report).paragraphs)
 
 
 def show_comparison(compared: "Compared") -> None:

@@ -24,7 +24,10 @@ def _flag(panel: str) -> Callable[..., Any]:
 _file, _column, _train, _image = map(_flag, ("Reading files", "Columns", "Training", "Images"))
 
 Data = Annotated[
-    Path, Argument(help="A table (CSV, TSV, Parquet, xlsx) or a set of images.", show_default=False)
+    list[Path],
+    Argument(
+        help="Tables (CSV, TSV, Parquet, xlsx) with the same columns, or a set of images.", show_default=False
+    ),
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.", show_default=False)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
@@ -162,7 +165,10 @@ class ExperimentFlags:
     def data_files(self, *checked: Path) -> "DataFiles":
         from elliptic_loss.workflows.sources import DataFiles
 
-        return DataFiles(self.data, self.test, self.files.layout(), self.target, self.image_column, checked)
+        first, *more = self.data
+        return DataFiles(
+            first, self.test, self.files.layout(), self.target, self.image_column, checked, tuple(more)
+        )
 
     def settings(self, **more: Any) -> "Settings":
         from elliptic_loss.settings import Settings

@@ -3,17 +3,21 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
+from elliptic_loss.cells.names import listed
 from elliptic_loss.data.frames import as_frame, has_column_names
 from elliptic_loss.data.indexes import check_row_order
 from elliptic_loss.errors import InputError
 from elliptic_loss.estimators.arguments import as_dataset
-from elliptic_loss.estimators.base import Estimator
+from elliptic_loss.estimators.base import Estimator, NotKeptError
+from elliptic_loss.model.explaining import explain
 from elliptic_loss.model.fitting import fit_model
 from elliptic_loss.settings import BackboneSettings, ColumnSettings
+from elliptic_loss.training.readout import ValueReadout
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -68,6 +72,51 @@ class TableEstimator(ColumnSettings, BackboneSettings, Estimator):
                 f"{self.n_features_in_} features as input."
             )
         return frame.set_axis(list(self.columns_), axis=1)
+
+    def explain(self, X: Any, output: Any = None) -> pd.DataFrame:
+        """Tell each input column's part in each prediction, as Shapley values.
+
+        A row's parts and the baseline add up to its predicted value, or to the log-odds ln(p / (1 − p)) of a
+        class. The baseline is that of an average row.
+
+        Args:
+            X: Rows of the form that `fit` took.
+            output: The label whose log-odds are parted, or the position of one of several values. By default
+                it is the second of two classes, each row's predicted one of more, or the first value.
+
+        Returns:
+            The parts, with the rows of X and the columns of `fit`. `attrs["baseline"]` has the baseline, or a
+                dict of each label's where the rows' classes differ.
+
+        Examples:
+            >>> from elliptic_loss import EllipticRegressor
+            >>> X = pd.DataFrame({"dose": [0.0, 1.0, 2.0] * 40, "ward": ["north", "south"] * 60})
+            >>> parts = EllipticRegressor(epochs=40, random_state=0).fit(X, 5 * X["dose"]).explain(X[2:3])
+            >>> parts.round().abs().to_dict("records"), round(parts.attrs["baseline"])
+            ([{'dose': 5.0, 'ward': 0.0}], 5)
+        """
+        model = self._model
+        choices = (
+            range(len(model.readout.centre))
+            if isinstance(model.readout, ValueReadout)
+            else np.asarray(model.labels).tolist()
+        )
+        if output is not None and output not in choices:
+            raise InputError(f"output must be one of {listed(choices)}, but is {output!r}.")
+        if output is None and (model.labels is None or len(choices) <= 2):
+            output = choices[0 if model.labels is None else -1]
+        place = None if output is None else choices.index(output)
+        parts, baselines = explain(model, model.read(self._frame(X)), place)
+        by_label = dict(zip(choices, baselines.tolist(), strict=True))
+        parts.attrs["baseline"] = by_label if output is None else by_label[output]
+        return parts
+
+    @property
+    def feature_importances_(self) -> pd.Series:
+        """Each input column's share in the loss that shuffling it adds on held-out rows. They add up to 1."""
+        if (importances := self._model.importances) is None:
+            raise NotKeptError("This model is from before importances. Fit it again to have them.")
+        return pd.Series({name: importances.get(name, 0.0) for name in self.columns_})
 
     @property
     def columns_(self) -> dict[str, str]:

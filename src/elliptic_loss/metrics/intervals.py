@@ -85,6 +85,19 @@ def paired_difference(a: Sequence[Outcome], b: Sequence[Outcome], metric: str) -
     return Difference(estimate, low, high, "better" if gained else "worse")
 
 
+def are_identical(a: Sequence[Outcome], b: Sequence[Outcome]) -> bool:
+    """Whether, seed by seed, two methods give every row the same answer, but for rounding."""
+
+    def agree(one: Outcome, other: Outcome) -> bool:
+        if one.classes is None:
+            return bool(abs(one.prediction - other.prediction).max() <= 1e-4 * one.truth.std())
+        if one.proba is not None and other.proba is not None and abs(one.proba - other.proba).max() > 1e-4:
+            return False
+        return np.array_equal(one.prediction, other.prediction)
+
+    return len(a) == len(b) and all(map(agree, a, b))
+
+
 class _Runs:
     """One method's seeds: each seed's score, and bounds for each cell of the rows averaged over seeds."""
 

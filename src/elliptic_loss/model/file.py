@@ -53,6 +53,7 @@ class ModelDescription(Record):
     time: TimeOrder | None = None
     extrapolation: ExtrapolationDescription | None = None
     scatter: Scatter | None = None
+    importances: dict[str, float] | None = None
 
 
 @torch_defaults()
@@ -64,6 +65,8 @@ def save_model(model: FittedModel, path: str | Path) -> None:
     fields |= {"settings": model.settings.to_json(), "network": model.network.config, "labels": labels}
     tensors = filed("network", model.network.state_dict())
     tensors |= filed("forecast", {name: torch.tensor(a) for name, a in model.forecast.arrays().items()})
+    if model.background is not None:
+        tensors["background"] = torch.tensor(model.background)
     if model.extrapolation is not None:
         fields["extrapolation"] = model.extrapolation.description()
         tensors |= filed("extrapolation", model.extrapolation.tensors())
@@ -101,6 +104,10 @@ def _restored(described: ModelDescription, tensors: dict[str, Tensor]) -> Fitted
         "forecast": LossForecast.from_arrays({k: t.numpy() for k, t in under("forecast", tensors).items()}),
         "labels": labels and np.array(labels, dtype=object if isinstance(labels[0], str) else None),
     }
+    if (background := tensors.get("background")) is not None:
+        if background.ndim != 2 or background.shape[1] != described.network.inputs or not len(background):
+            raise ValueError("the background is not that of the network")
+        fields["background"] = background.float().numpy()
     if described.extrapolation is not None:
         fields["extrapolation"] = Extrapolation.restore(
             described.extrapolation, under("extrapolation", tensors)

@@ -51,6 +51,8 @@ class FittedModel:
         time: What ordered the training rows in time, if anything did.
         extrapolation: How far and later rows are answered. Images, small tables and 0.1.0's models have none.
         scatter: How far the forecast of many rows may be off. Models of release 0.1.0 have none.
+        background: Made-up rows of features, against which reasons are told. Nor have they these.
+        importances: Each used column's share in what shuffling it costs the held-out rows. Nor these.
     """
 
     settings: Settings
@@ -70,6 +72,8 @@ class FittedModel:
     time: TimeOrder | None = None
     extrapolation: Extrapolation | None = None
     scatter: Scatter | None = None
+    background: np.ndarray | None = None
+    importances: dict[str, float] | None = None
 
     @property
     def best(self) -> Trial:
@@ -95,9 +99,18 @@ class FittedModel:
     ) -> Prediction:
         """Answer the rows of a frame from `read`."""
         features = self.featurizer.transform(typed, workspace or Workspace(self.settings))
-        far, undated = self.extrapolation, self._lacks_time(typed)
-        features = features if far is None else far.experts.ranges.just_after(features, undated)
-        known = features if far is None else far.experts.ranges.within_period(features)
+        return self.predict_features(typed, features, forecast)
+
+    def within_period(self, typed: pd.DataFrame, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the features with undated rows dated, and those with time stopped where training did."""
+        if self.extrapolation is None:
+            return features, features
+        dated = (ranges := self.extrapolation.experts.ranges).just_after(features, self._lacks_time(typed))
+        return dated, ranges.within_period(dated)
+
+    def predict_features(self, typed: pd.DataFrame, features: np.ndarray, forecast: bool) -> Prediction:
+        """Answer rows whose features have been computed."""
+        far, (features, known) = self.extrapolation, self.within_period(typed, features)
         mean, variance = ensemble_outputs(self.network, known)
         prediction = self.readout(mean)
         threshold = self.settings.checked_threshold(0 if self.labels is None else len(self.labels))
@@ -120,7 +133,7 @@ class FittedModel:
             prediction = far.growth.added_to(
                 prediction, Signs(nearby, rows, opinions.disagreement(self.readout))
             )
-            prediction = replace(prediction, untested=undated | prediction.untested)
+            prediction = replace(prediction, untested=self._lacks_time(typed) | prediction.untested)
         return self._scaled_by_variance(prediction, nearby)
 
     def _lacks_time(self, typed: pd.DataFrame) -> np.ndarray:

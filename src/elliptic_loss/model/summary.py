@@ -4,9 +4,11 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from elliptic_loss.data.keys import codes_of
 from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.data.sampling import at_most
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.image import ImageEmbedding
@@ -24,9 +26,13 @@ from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.image import first_body
 from elliptic_loss.networks.linear import Linear
 from elliptic_loss.networks.members import Members, ensemble_outputs
+from elliptic_loss.reasons.background import background_of
+from elliptic_loss.reasons.importance import added_losses, rows_to_shuffle
+from elliptic_loss.reasons.players import Players
 from elliptic_loss.settings import Settings
 from elliptic_loss.training.inputs import TableInputs
 from elliptic_loss.training.job import Job
+from elliptic_loss.training.judge import rows_by_fold
 from elliptic_loss.training.stage import Stage
 
 _VARIANCE_ROWS = 2_000
@@ -98,6 +104,28 @@ class Summary:
 
         return self.errors.expected_apart(self._forecast), refit
 
+    def _importances(self, players: Players) -> dict[str, float]:
+        """Each held-out row is answered by its own fold's members, which never saw it."""
+        (_, network, features, _), stage, folds = self._parts, self.stage, self.job.folds
+        weights = np.ones(len(features)) if self.errors.weights is None else self.errors.weights
+        rows = at_most(np.flatnonzero(weights > 0), rows_to_shuffle(players))
+        padded, real = rows_by_fold(self.job.fold[stage.rows[rows]], folds)
+        truth, weights = (
+            part[padded[real].numpy()] for part in (self.supervision.truth[stage.rows[rows]], weights[rows])
+        )
+
+        @torch.no_grad()
+        def loss(x: np.ndarray) -> float:
+            outputs = network(torch.from_numpy(x)[padded].repeat(len(network) // folds, 1, 1))
+            found = stage.readout(outputs.unflatten(0, (-1, folds)).mean(0)[real].double().numpy())
+            if found.proba is None:
+                return float(weights @ np.square(found.values - truth).mean(1))
+            return float(weights @ -np.log(found.proba[np.arange(len(truth)), truth]))
+
+        added = added_losses(loss, features[rows], players) if len(rows) else {}
+        total = sum(max(each, 0.0) for each in added.values())
+        return {name: max(each, 0.0) / (total or 1) for name, each in added.items()}
+
     def model(self, errors: HeldOutErrors, truth: np.ndarray, time: TimeOrder | None) -> FittedModel:
         """`errors` are this stage's, with any rows marked as verified, and `truth` has their labels."""
         (featurizer, network, features, scaling), stage, dataset = (
@@ -112,6 +140,7 @@ class Summary:
         varies = not dataset.classes and scaling is None
         sample = features[:: len(features) // _VARIANCE_ROWS + 1]
         fold = self.job.fold.numpy()[stage.rows]
+        players = None if self.data.schema.is_image_set else Players.of(featurizer)
         return FittedModel(
             settings=self._settings,
             featurizer=featurizer,
@@ -128,4 +157,6 @@ class Summary:
             flat=dataset.y.ndim == 1,
             time=time,
             scatter=Scatter.fit(errors.losses[read], expected, fold[read], bool(dataset.classes)),
+            background=players and background_of(features, players),
+            importances=players and self._importances(players),
         )

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 Mix = Callable[[Tensor], Tensor]
+_FEW_ROWS, _ROWS_IN_CACHE = 256, 4_096
+_IN_FLOAT64: "WeakKeyDictionary[Members, Members]" = WeakKeyDictionary()
 
 
 def check_shapes(tensors: dict[str, Tensor], shapes: dict[str, tuple[int, ...]]) -> None:
@@ -66,10 +69,19 @@ class Members(nn.Module):
 
 
 def member_outputs_in_batches(network: Members, features: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield outputs (M, rows, outputs), in float64 so that a row's batch cannot show in its answer."""
-    exact = deepcopy(network).double().eval().requires_grad_(False)
-    for x in torch.from_numpy(features).split(256):
-        yield exact(x.double().expand(len(exact), -1, -1)).numpy()
+    """Yield float64 outputs (M, rows, outputs) of a network that has finished training.
+
+    A few rows can afford float64, in which their batch cannot show in their answers.
+    """
+    x = torch.from_numpy(features)
+    if len(x) <= _FEW_ROWS:
+        if network not in _IN_FLOAT64:
+            _IN_FLOAT64[network] = deepcopy(network).double()
+        network, x = _IN_FLOAT64[network], x.double()
+    for batch in x.to(next(network.parameters()).dtype).split(max(_ROWS_IN_CACHE // len(network), _FEW_ROWS)):
+        with torch.no_grad():
+            outputs = network(batch.expand(len(network), -1, -1))
+        yield outputs.double().numpy()
 
 
 def ensemble_outputs(network: Members, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,14 +1,15 @@
 """What each kind of report is made from. Nothing here draws, so that a workflow can import it freely."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from elliptic_loss.metrics.coverage import Coverage
+from elliptic_loss.metrics.decisions import Referral, ThresholdScore, score_referrals, score_thresholds
 from elliptic_loss.metrics.periods import PeriodScore
-from elliptic_loss.metrics.scores import Outcome, Scores, score
+from elliptic_loss.metrics.scores import CellScore, Outcome, Scores, score
 from elliptic_loss.training.trial import Trial
 
 THUMBNAILS_FILE = "riskiest_images.html"
@@ -69,7 +70,7 @@ class FoundGroup:
 class FitReport:
     """The contents of a training report.
 
-    The outcomes, `row_numbers`, `features` and `expected_loss` all have the same rows.
+    The outcomes, `features` and `expected_loss` all have the same rows.
     """
 
     target: str
@@ -78,15 +79,18 @@ class FitReport:
     baseline: Outcome | None  # None where the method is the baseline
     constant: Outcome
     scored_rows: str  # a sentence on which rows these are
+    which_rows: str = "the scored rows"  # the same in a few words
     baseline_name: str = "ERM"
     metric: str = "average"
     seen_groups: Collection[str] | None = None
-    row_numbers: np.ndarray | None = None  # 1, 2, ... if None
     candidates: Sequence[Trial] = ()  # as `Trial.shown` gives them
     features: np.ndarray | None = None
     expected_loss: np.ndarray | None = None
     coverage: Coverage | None = None
     periods: Sequence[PeriodScore] = ()
+    units: Sequence[PeriodScore] = ()  # where they are few
+    group_titles: Mapping[str, str] = field(default_factory=dict)  # by column and value, as they were written
+    importances: Mapping[str, float] = field(default_factory=dict)
     beyond: Sequence[str] = ()  # sentences on how rows beyond the training data are answered
     far_bridges: bool = False  # whether those hear from bridges
     columns: Sequence[tuple[str, str]] = ()  # (name, kind)
@@ -100,6 +104,24 @@ class FitReport:
     def has_images(self) -> bool:
         """Whether there are any for the page of thumbnails."""
         return bool(self.thumbnails) or any(group.shown for group in self.found_groups)
+
+    @cached_property
+    def thresholds(self) -> list[ThresholdScore]:
+        return score_thresholds(self.model)
+
+    @property
+    def tenth_flagged(self) -> ThresholdScore | None:
+        """The threshold that comes closest to flagging a tenth of the rows, which serves as the example."""
+        return min(self.thresholds[1:], key=lambda each: abs(each.overall.flagged - 0.1), default=None)
+
+    @cached_property
+    def referrals(self) -> list[Referral]:
+        return [] if self.expected_loss is None else score_referrals(self.model, self.expected_loss)
+
+    def cell_title(self, cell: CellScore) -> str:
+        """Name a cell by its columns and their values."""
+        label = None if cell.label is None else f"{self.target} = {cell.label}"
+        return ", ".join(filter(None, [label, self.group_titles.get(cell.group or "", cell.group)]))
 
     @cached_property
     def scores(self) -> dict[str, Scores]:

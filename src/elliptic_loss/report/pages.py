@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from elliptic_loss.files import write_text
@@ -50,15 +49,10 @@ def write_fit_report(report: FitReport, path: str | Path) -> None:
         for c in report.candidates
         if "sigma" in c.settings and c.validation_loss is not None and not c.linear
     ]
-    riskiest = []
-    if report.expected_loss is not None:
-        order = np.argsort(-report.expected_loss, kind="stable")[:_MOST_LINES]
-        numbers = order + 1 if report.row_numbers is None else np.asarray(report.row_numbers)[order]
-        riskiest = numbers.tolist()
     sigma_plot = plots.sigma_choice(with_sigma) if len(with_sigma) > 1 else None
     models, pictures = list(report.scores.items()), _pictures(report)
     page = _page("fit", report, report.model, conclude_fit(report))
-    write_text(path, page(models=models, pictures=pictures, sigma_plot=sigma_plot, riskiest=riskiest))
+    write_text(path, page(models=models, pictures=pictures, sigma_plot=sigma_plot))
 
 
 def write_thumbnails(report: FitReport, path: str | Path) -> None:

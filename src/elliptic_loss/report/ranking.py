@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Literal
 
 from elliptic_loss.metrics.definitions import METRICS
-from elliptic_loss.metrics.intervals import Difference, Interval, interval, paired_difference
+from elliptic_loss.metrics.intervals import Difference, Interval, are_identical, interval, paired_difference
 from elliptic_loss.report.contents import CompareReport, MethodRuns
 
 
@@ -25,6 +25,7 @@ class RankedRow:
     to_baseline: Difference | None = None
     settings: list[dict] = field(default_factory=list)
     problem: str | None = None
+    identical_to: str | None = None  # the first method above it that gave the same answers
 
 
 def ranked_rows(report: CompareReport) -> list[RankedRow]:
@@ -32,7 +33,11 @@ def ranked_rows(report: CompareReport) -> list[RankedRow]:
     metric = report.metric
     ran = [method for method in report.methods if method.outcomes]
     scores = {method.name: interval(method.outcomes, metric) for method in ran}
-    ran.sort(key=lambda method: scores[method.name].estimate, reverse=METRICS[metric].higher_is_better)
+    sign = -1 if METRICS[metric].higher_is_better else 1
+    twin = {m.name: next(o.name for o in ran if are_identical(o.outcomes, m.outcomes)) for m in ran}
+    # Equal scores share a rank, and the baseline comes first among them.
+    merit = {method.name: sign * scores[twin[method.name]].estimate for method in ran}
+    ran.sort(key=lambda method: (merit[method.name], method.name != report.baseline_name))
     best = ran[0] if ran else None
     baseline = next((method for method in ran if method.name == report.baseline_name), None)
 
@@ -42,6 +47,7 @@ def ranked_rows(report: CompareReport) -> list[RankedRow]:
                 return None
             return paired_difference(method.outcomes, other.outcomes, metric)
 
+        first = next((other for other in ran if rank and twin[other.name] == twin[method.name]), method)
         found = {name: interval(method.outcomes, name) for name in {metric, "average", "worst"}}
         return RankedRow(
             method.name,
@@ -56,10 +62,11 @@ def ranked_rows(report: CompareReport) -> list[RankedRow]:
             to_baseline=against(baseline),
             settings=[dict(settings) for settings in method.settings],
             problem=method.problem,
+            identical_to=None if first is method else first.name,
         )
 
     return [
-        *(row(method, rank) for rank, method in enumerate(ran, start=1)),
+        *(row(method, 1 + sum(other < merit[method.name] for other in merit.values())) for method in ran),
         row(MethodRuns("constant", [report.constant]), None),
         *(
             RankedRow(method.name, "failed" if method.applies else "does not apply", problem=method.problem)

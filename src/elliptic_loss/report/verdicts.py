@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from elliptic_loss.forecast.outlook import ExpectedScore
-from elliptic_loss.metrics.intervals import Difference, Verdict, interval, paired_difference
+from elliptic_loss.metrics.intervals import Difference, Verdict, are_identical, interval, paired_difference
 from elliptic_loss.metrics.outcome import Outcome
 from elliptic_loss.report.contents import AuditReport, CompareReport, FitReport, LabelNoise
+from elliptic_loss.report.fitness import against_a_constant, has_rare_class, next_steps, weakest
 from elliptic_loss.report.ranking import RankedRow, ranked_rows
 from elliptic_loss.report.wording import Scale, counted, number, percent, shortened
 
@@ -21,25 +22,49 @@ _REVERSED: dict[Verdict, Verdict] = {"better": "worse", "worse": "better"}
 
 
 class Conclusion(NamedTuple):
-    """A report's opening sentences, and whether they are good news, bad news or neither."""
+    """A report's opening sentences, and whether they are good news, bad news or neither.
+
+    A training report's also say where the model is `weakest`, the `next_steps`, and if the `method` helped.
+    """
 
     tone: Verdict
     sentences: list[str]
+    weakest: Sequence[str] = ()
+    next_steps: Sequence[str] = ()
+    method: Sequence[str] = ()
+
+    @property
+    def paragraphs(self) -> list[str]:
+        return [
+            " ".join(part) for part in (self.sentences, self.weakest, self.next_steps, self.method) if part
+        ]
 
 
 def verdict(report: FitReport | CompareReport | AuditReport) -> str:
-    """The report's conclusion as plain text. Its first sentence has a paired interval."""
+    """The report's conclusion as plain text."""
     if isinstance(report, CompareReport):
         return " ".join(conclude_compare(report, ranked_rows(report)).sentences)
     conclusion = conclude_fit(report) if isinstance(report, FitReport) else conclude_audit(report)
-    return " ".join(conclusion.sentences)
+    return " ".join(conclusion.paragraphs)
 
 
 def conclude_fit(report: FitReport) -> Conclusion:
-    model, metric = report.model, report.metric
+    tone, sentences = against_a_constant(report)
+    return Conclusion(tone, sentences, weakest(report), next_steps(report, tone), _whether_it_helped(report))
+
+
+def _whether_it_helped(report: FitReport) -> list[str]:
     if report.baseline is None:
-        return Conclusion(*_versus(report.method, model, _CONSTANT, report.constant, metric))
-    tone, sentences = _versus(report.method, model, report.baseline_name, report.baseline, metric, helps=True)
+        return []
+    metric = "log-loss" if report.metric == "average" and has_rare_class(report) else report.metric
+    if are_identical([report.model], [report.baseline]):
+        sentences = [
+            f"{report.method} and {report.baseline_name} are identical: they gave every row the same answer."
+        ]
+    else:
+        sentences = _versus(report.method, report.model, report.baseline_name, report.baseline, metric, True)[
+            1
+        ]
     kept = [candidate for candidate in report.candidates if candidate.weight > 0]
     if kept and all(candidate.settings.get("sigma") == 0 for candidate in kept):
         choice = (
@@ -48,11 +73,7 @@ def conclude_fit(report: FitReport) -> Conclusion:
             else "to train with no bridge"
         )
         sentences.append(f"Validation chose {choice}.")
-    if paired_difference([model], [report.constant], metric).verdict != "better":
-        scale, constant = Scale.of(metric, model), interval([report.constant], metric).estimate
-        sentences.append(f"It is not clearly better than {_CONSTANT}, which scores {scale.value(constant)}.")
-        tone = "worse" if tone == "worse" else "no clear difference"
-    return Conclusion(tone, sentences)
+    return sentences
 
 
 def noise_sentences(noise: LabelNoise) -> list[str]:
@@ -128,20 +149,30 @@ def conclude_compare(report: CompareReport, rows: Sequence[RankedRow]) -> Conclu
     best, scale = rows[0], Scale.of(report.metric, report.constant)
     if best.rank is None or best.score is None:
         return Conclusion("worse", ["No method gave a result."])
-    lead = f"{best.method} ranks first, with {scale.title} {scale.value(best.score.estimate)}"
+    level = [row for row in rows if row.to_best and row.to_best.verdict != "worse"]
+    tied, value = (
+        [row.method for row in level if row.rank],
+        f"{scale.title} {scale.value(best.score.estimate)}",
+    )
+    lead = f"{best.method} ranks first, with {value}"
+    if tied:
+        lead = f"No one method is clearly best. {best.method} has {value}"
     rival, gap = report.baseline_name, best.to_baseline
     if gap is None and (behind := rows[1].to_best):  # the baseline won, or was not run
         rival = rows[1].method if rows[1].rank else _CONSTANT
         reverse = _REVERSED.get(behind.verdict, behind.verdict)
         gap = Difference(-behind.estimate, -behind.high, -behind.low, reverse)
+    twins = [row.method for row in rows if row.identical_to == best.method]
     is_clear = gap is not None and gap.verdict == "better"
-    if gap is not None:
+    if gap is not None and rival not in twins:
         lead += f", and is {'' if is_clear else 'not '}clearly ahead of {rival}: "
         lead += f"a difference of {scale.difference(gap)}"
     sentences = [f"{lead}."]
-    level = [row for row in rows if row.to_best and row.to_best.verdict != "worse"]
-    if names := [row.method for row in level if row.rank]:
+    if twins:
+        sentences.append(f"It is identical to {', '.join(twins)}: they gave every row the same answer.")
+    if names := [name for name in tied if name not in twins]:
         sentences.append(f"There is no clear difference between it and {', '.join(names)}.")
+    is_clear &= not tied
     if any(row.status == "reference" for row in level):
         sentences.append(f"It is not clearly better than {_CONSTANT}.")
         is_clear = False

@@ -85,7 +85,11 @@ def compare(
         row_values(experiment.constant(), metric)
         observer.read(experiment)
         _set_up(
-            runs, asdict(files) | {"data": experiment.digest, "test": None}, settings, overwrite, timeless
+            runs,
+            asdict(files) | {"data": experiment.digest, "test": None, "more": None},
+            settings,
+            overwrite,
+            timeless,
         )
 
         report = CompareReport(

@@ -22,10 +22,12 @@ from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.report.wording import counted
 from elliptic_loss.settings import Settings
+from elliptic_loss.workflows.naming import written_names
 from elliptic_loss.workflows.review import Listing
 
 FEWEST_ROWS = 20
 _COVERAGE = 0.9
+_FEW_UNITS, _ROWS_OF_A_UNIT = 30, 10
 
 
 @dataclass(kw_only=True)
@@ -84,6 +86,41 @@ class Experiment:
         if rows.units is not None and len(set(rows.units)) < BLOCKS:
             return rows
         return replace(rows, unit_cells=pd.DataFrame({"block": blocks_of(self._times[0])}))
+
+    @cached_property
+    def group_titles(self) -> dict[str, str]:
+        """The scored groups' names in a report. A group of very few rows has none."""
+        rows = self.scored
+        if rows.group_cells is None or rows.groups is None:
+            return {}
+        shown = set(np.asarray(rows.group_names))
+        return {
+            key: name for key, name in written_names(rows.group_cells, rows.groups).items() if key in shown
+        }
+
+    @cached_property
+    def few_units(self) -> pd.Categorical | None:
+        """The units of the rows that count, by name, if they are few enough to be scored apart."""
+        rows = self.test or self.train
+        if self.test is None and self.data.timeline is not None:
+            rows = rows.take(self.data.timeline.scored)
+        if rows.unit_cells is None or rows.units is None or len(set(rows.units)) > _FEW_UNITS:
+            return None
+        names = pd.Series(rows.units[self.counted]).map(written_names(rows.unit_cells, rows.units))
+        return pd.Categorical(names.where(names.map(names.value_counts()) >= _ROWS_OF_A_UNIT))
+
+    @property
+    def which_rows(self) -> str:
+        """The scored rows in a few words, which say what the scores can be trusted for."""
+        rows = f"{len(self.scored.y[self.counted]):,}"
+        if self.test is not None:
+            return f"{rows} test rows"
+        rows += " checked" * (len(self.scored.checked_rows) > 0)
+        if self.data.timeline is not None:
+            return f"{rows} later rows"
+        if (cells := self.train.unit_cells) is not None:
+            return f"{rows} rows, each with a {' and '.join(map(str, cells))} that is new to the model"
+        return f"{rows} rows that were held out at random"
 
     @cached_property
     def _by_found_groups(self) -> bool:
@@ -162,10 +199,10 @@ class Experiment:
     @property
     def scored_rows(self) -> str:
         inferred = " Their groups were inferred, and not given." if self._by_found_groups else ""
-        return self._which_rows + inferred
+        return self._how_scored + inferred
 
     @property
-    def _which_rows(self) -> str:
+    def _how_scored(self) -> str:
         unchecked = "" if self.train.checked is None else " Their labels are taken as they were given."
         if self.test is not None:
             return f"Scores are on {len(self.test):,} test rows, which took no part in any choice.{unchecked}"

@@ -26,6 +26,7 @@ from elliptic_loss.io.images.layouts import find_images, images_in_table, is_ima
 from elliptic_loss.io.images.sets import ImageSet
 from elliptic_loss.io.tables.layout import Layout
 from elliptic_loss.io.tables.reading import read_table
+from elliptic_loss.io.tables.several import FILE_COLUMN, read_tables, with_file_name
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.settings import ImageSettings, Settings
 from elliptic_loss.workflows.experiment import Experiment
@@ -55,26 +56,50 @@ def open_experiment(files: DataFiles, workspace: Workspace, checkpoint: Path | N
     settings, notes = workspace.settings, list[str]()
     keys = as_names(settings.groups) + as_names(settings.split_by)
     named = [*filter(None, [files.target, files.image_column, settings.time_column]), *possible_names(keys)]
+    if files.more and (found := next(filter(is_image_source, (files.data, *files.more)), None)):
+        raise _not_several(found)
     if is_image_source(files.data):
         images: ImageSet | None = open_images(files.data, files.image_column, files.layout, named)
     else:
-        frame = read_table(files.data, files.layout, named, notes)
+        frame, sources = read_tables((files.data, *files.more), files.layout, named, notes)
         dropped = frame.columns.map(name_key).isin(map(name_key, split_names(frame, settings.drop)))
         images = images_in_table(frame.loc[:, ~dropped], files.data, files.image_column, notes)
         if images is not None:  # Flags may still name a dropped column, which is only no feature.
             gone = frame.loc[:, dropped & ~frame.columns.isin(images.table.columns)]
             images = replace(images, table=images.table.join(gone))
     if images is None:
+        is_named = FILE_COLUMN in map(name_key, [*named, *possible_names(as_names(settings.categorical))])
+        if adds := (is_named or bool(files.more)) and FILE_COLUMN not in ColumnFinder(frame):
+            frame = frame.assign(**{FILE_COLUMN: sources})
+            settings = (
+                settings if is_named else replace(settings, drop=[*as_names(settings.drop), FILE_COLUMN])
+            )
         workspace = replace(workspace, settings=settings.with_lists_split(frame))
-        return _table_experiment(frame, notes, files, workspace, checkpoint)
+        experiment = _table_experiment(frame, notes, files, workspace, checkpoint, adds)
+        if files.more:
+            ends = sources.groupby(sources, sort=False).size().cumsum()
+            spans = ", ".join(f"{name} up to {end:,}" for name, end in ends.items())
+            experiment.notes.append(f"Rows are numbered through the files in turn: {spans}.")
+        return experiment
+    if files.more:
+        raise _not_several(files.data)
     if files.test is not None:
         images = images.tested_on(open_images(files.test, files.image_column, files.layout, named))
     workspace = replace(workspace, settings=settings.with_lists_split(images.table))
     return image_experiment(images, files, workspace, checkpoint)
 
 
+def _not_several(path: Path) -> InputError:
+    return InputError(f"Only tables can be given several at a time, and {path} holds or lists images.")
+
+
 def _table_experiment(
-    frame: pd.DataFrame, private: list[str], files: DataFiles, workspace: Workspace, checkpoint: Path | None
+    frame: pd.DataFrame,
+    private: list[str],
+    files: DataFiles,
+    workspace: Workspace,
+    checkpoint: Path | None,
+    names_files: bool,
 ) -> Experiment:
     settings = workspace.settings
     if files.target is None:
@@ -94,10 +119,11 @@ def _table_experiment(
     notes += data.dataset.target.notes
     if files.test is not None:
         tested = read_table(files.test, files.layout, list(frame.columns), private)
+        tested = with_file_name(tested, files.test.stem) if names_files else tested
         with prefixed(files.test):
             test = _test_table(tested, data, settings, notes)
 
-    digest = " ".join(map(sha256_of, filter(None, [files.data, files.test])))
+    digest = " ".join(map(sha256_of, filter(None, [files.data, *files.more, files.test])))
     columns = column_roles(data.schema.kinds, settings)
     experiment = Experiment(
         data=data,

@@ -35,6 +35,7 @@ class DataFiles:
     target: str | None = None
     image_column: str | None = None
     checked: tuple[Path, ...] = ()
+    more: tuple[Path, ...] = ()  # further tables, with the columns of `data`
 
 
 def target_of(column: pd.Series, table: pd.DataFrame, settings: Settings) -> Target:

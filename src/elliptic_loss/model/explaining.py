@@ -1,0 +1,57 @@
+"""A fitted model's reasons for its answers, by input column."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.errors import InputError
+from elliptic_loss.features.base import Workspace
+from elliptic_loss.model.fitted import FittedModel
+from elliptic_loss.networks.devices import torch_defaults
+from elliptic_loss.networks.members import ensemble_outputs
+from elliptic_loss.reasons.players import Players
+from elliptic_loss.reasons.shapley import shapley_parts
+
+
+class Reasons(NamedTuple):
+    """Each row's `parts` by column of the table, and the `baselines` (outputs,) of the scores."""
+
+    parts: pd.DataFrame
+    baselines: np.ndarray
+
+
+def _scale(prediction: Prediction) -> np.ndarray:
+    return prediction.values if prediction.proba is None else logit(prediction.proba.clip(1e-15, 1 - 1e-15))
+
+
+@torch_defaults()
+def explain(model: FittedModel, typed: pd.DataFrame, output: int | None = None) -> Reasons:
+    """Part a value, or a class's log-odds. By default, the second of two classes or the predicted one."""
+    if model.featurizer.schema.is_image_set:
+        raise InputError("Reasons are told by column, and this model's only input is an image.")
+    if model.background is None:
+        raise InputError("This model is from before reasons. Fit it again to have them.")
+    features = model.featurizer.transform(typed, Workspace(model.settings))
+    prediction, far = model.predict_features(typed, features, forecast=False), model.extrapolation
+    chosen = prediction.values
+    if output is not None or prediction.proba is None or prediction.proba.shape[1] == 2:
+        chosen = np.full(len(typed), int(prediction.proba is not None) if output is None else output)
+    players, names = Players.of(model.featurizer), list(model.featurizer.schema.kinds)
+
+    def near(features: np.ndarray) -> np.ndarray:
+        return _scale(model.readout(ensemble_outputs(model.network, features)[0]))
+
+    known = model.within_period(typed, features)[1]
+    parts, baselines = shapley_parts(near, known, chosen, model.background, players)
+    parts = players.by_column(parts, names)
+    # What the second stage adds goes to the time for a later row, and else to each column by its part's size.
+    rest = _scale(prediction)[np.arange(len(typed)), chosen] - baselines[chosen] - parts.sum(1)
+    shares = abs(parts) + 1e-12 * np.isin(names, list(typed))
+    if far is not None and far.experts.ranges.time is not None:
+        time = np.isin(names, players.columns[players.of_feature[far.experts.ranges.time]])
+        shares = np.where((known != features).any(1, keepdims=True), time, shares)
+    parts += rest[:, None] * shares / shares.sum(1, keepdims=True).clip(1e-300)
+    return Reasons(pd.DataFrame(parts, typed.index, names), baselines)
