@@ -30,7 +30,7 @@ def bridge_integral(
     (M, B) belongs to the bridges' starts. With `partly_labelled`, a class target's missing mass also
     leaves the denominator.
     """
-    needs_gradient = tilt is not None and tilt.weighting != "kl"
+    needs_gradient = tilt is not None and tilt.weighting == "girsanov"
     if needs_gradient and not x.requires_grad:
         x = x.detach().requires_grad_()
     output, y = forward(x)
@@ -50,10 +50,7 @@ def bridge_integral(
     losses = row_means(values).view(s.shape)
     counted = loss.counted(y.detach()) if loss.counted else y.detach()
     mass = row_means(counted.sum(1)).view(s.shape) if partly_labelled else torch.ones_like(s)
-    if tilt is not None and tilt.weighting == "penalty":
-        (g,) = torch.autograd.grad(losses.sum(), x, create_graph=True)
-        losses = losses - scaled(tilt.drift, (g * (x.detach() - g / 2)).reshape(*s.shape, -1).sum(-1))
-    elif tilt is not None:
+    if tilt is not None:
         log_weights = _log_weights(tilt, loss, losses, x, y, s, partly_labelled)
         steps = log_weights.shape[1]
         losses, mass = losses[:, -steps:], mass[:, -steps:]
