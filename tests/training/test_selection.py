@@ -124,3 +124,14 @@ def test_the_worst_class_rule_cuts_two_gaussians_midway():
     chosen = (np.log(proba) + worst_cell_offsets(proba, y, y, np.ones(len(y)))).argmax(1)
     assert x[chosen == 1].min() == pytest.approx(1, abs=0.06)
     assert x[proba.argmax(1) == 1].min() > 2
+
+
+@pytest.mark.parametrize(("in_the_cell", "beats_blur"), [(-0.1, True), (-3.0, False)])
+def test_a_small_cell_outweighs_the_others_only_beyond_its_luck(in_the_cell, beats_blur):
+    y, groups = torch.arange(4000) % 2, (torch.arange(4000) < 60).long()
+    problem = Problem(y, 2, groups, worst=True)
+    judge = Judge(regression_job(problem=problem, scoring=problem, fold=torch.arange(4000) % 3))
+    noise = torch.randn(4000, generator=torch.Generator().manual_seed(0))
+    margins = torch.where(groups == 1, in_the_cell, noise + 0.35), noise + 0.15
+    sharp, blurred = (judge((m[:, None] * torch.eye(2)[y])[judge.rows])[-1] for m in margins)
+    assert (sharp < blurred) == beats_blur

@@ -15,8 +15,8 @@ _SLOPES = 1.04 ** torch.arange(12.0)
 # For the worst cell, the decision rule will later undo some share of the class priors.
 _PRIOR_SHARES = torch.linspace(-0.4, 1.4, 10)
 # A constant has the same loss in every cell, so it would beat any real model in a small and unlucky one.
-# Each cell is therefore joined by so many average rows of its class.
-_AVERAGE_ROWS = 100
+# So a cell's loss counts as its class's until they differ by about a standard error, in units of that loss.
+_CHANCE = 1.0
 # More rows than this would cost time and hardly change a choice.
 _MOST_ROWS = 12_000
 _MOST_OUTPUTS = 200_000
@@ -30,6 +30,12 @@ def rows_by_fold(
     lists = [order[fold[order] == f][:most] for f in range(folds)]
     rows = torch.nn.utils.rnn.pad_sequence(lists, batch_first=True, padding_value=-1)
     return rows.clamp_min(0), rows >= 0
+
+
+def _filled_up(totals: Tensor, sizes: Tensor, usual: Tensor) -> Tensor:
+    """Return mean losses, where a tiny set of rows is filled up with `usual` ones."""
+    lacking = (TINY_CELL - sizes).clamp_min(0)
+    return (totals + lacking * usual) / (sizes + lacking)
 
 
 class Judge:
@@ -71,9 +77,12 @@ class Judge:
             for each in (totals, sizes)
         )
         overall = totals.sum(-1, keepdim=True) / sizes.sum(-1, keepdim=True).clamp_min(1e-30)
-        lacking = (TINY_CELL - class_sizes).clamp_min(0)
-        usual = (class_totals + lacking * overall) / (class_sizes + lacking)
-        cells = (totals + _AVERAGE_ROWS * usual) / (sizes + _AVERAGE_ROWS)
+        usual = _filled_up(class_totals, class_sizes, overall)
+        excess, chance = (
+            _filled_up(totals, sizes, usual) - usual,
+            _CHANCE * usual / sizes.clamp_min(TINY_CELL).sqrt(),
+        )
+        cells = usual + excess - excess.clamp(-chance, chance)
         by_class = cells.new_zeros(*cells.shape[:2], classes)
         by_class.scatter_reduce_(2, self._class_of_cell.expand_as(cells), cells, "amax")
         # The decision rule will trade the worst class against the next, more finely than the prior shares do.
