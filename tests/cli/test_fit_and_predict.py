@@ -68,6 +68,7 @@ def test_fit_then_predict_in_a_new_process(fit, tmp_path):
         "proba_yes",
         "expected_loss",
         "distance",
+        "outside",
     ]
     assert written["customer_id"].tolist() == TEST["customer_id"].tolist()
     assert (written["prediction"] != TEST["label"]).mean() == pytest.approx(

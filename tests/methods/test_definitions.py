@@ -111,5 +111,5 @@ def test_for_the_worst_cell_elliptic_pairs_a_row_with_its_label_in_another_group
     rows = torch.arange(200)[None]
     problem = Problem(rows[0] % 2, 2, rows[0] // 100, worst)
     batch = Batch(problem, rows, rows[..., None].float(), problem.targets(rows), None, None)
-    partner = METHODS["elliptic"]().partners(batch)
+    partner = METHODS["elliptic"]().partners(batch, {})
     assert bool(((partner % 2 == rows % 2) & (partner // 100 != rows // 100)).all()) == worst

@@ -78,7 +78,9 @@ def test_the_reports_forecast_for_a_fold_is_not_fitted_on_that_fold(monkeypatch)
         lambda x, p, losses, **more: fitted_on.append(losses) or fit(x, p, losses, **more),
     )
     expected = (
-        fitting.Fit(None, errors, fold=ROWS // 60, truth=Y, issues=None).held_out(forecast=True).expected_loss
+        fitting.Fit(None, errors, ROWS, fold=ROWS // 60, truth=Y, issues=None)
+        .held_out(forecast=True)
+        .expected_loss
     )
     assert [losses.tolist() for losses in fitted_on] == [list(range(60, 120)), list(range(60))]
     assert expected[:60].mean() > 2 * expected[60:].mean()

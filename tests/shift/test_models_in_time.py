@@ -101,8 +101,8 @@ def test_random_walks_do_not_look_learnt(elliptic, folder, seed):
     command = ("fit", "t.csv", "--target", "y", "--method", "erm", *FLAGS)
     printed = elliptic(*command, "--out", "later")
     assert "their order is taken as time" in printed
-    assert "did better than a constant" not in printed
-    assert seed or "did better than a constant" in elliptic(*command, "--out", "random", "--time", "none")
+    assert "is better than a constant" not in printed
+    assert seed or "is better than a constant" in elliptic(*command, "--out", "random", "--time", "none")
 
 
 def test_fit_reports_by_period_and_predict_foresees_the_batch(elliptic, folder):

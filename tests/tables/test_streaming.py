@@ -43,7 +43,7 @@ def run(model, tmp_path, monkeypatch):
 
     def run(data, out="p.csv", rows=25, keep=()):
         monkeypatch.setattr(sizes, "_MOST_ROWS", rows)
-        return predict(model, tmp_path / data, tmp_path / out, keep=keep, layout=Layout(), notation={})
+        return predict(model, [tmp_path / data], tmp_path / out, keep=keep, layout=Layout(), notation={})
 
     return run
 

@@ -16,7 +16,7 @@ from elliptic_loss.training.inputs import TableInputs
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge
 from elliptic_loss.training.readout import ValueReadout
-from elliptic_loss.training.recipe import Recipe
+from elliptic_loss.training.recipe import Recipe, table_recipe
 from elliptic_loss.training.search import search
 from elliptic_loss.training.stage import train_stage
 
@@ -98,7 +98,9 @@ def test_shrunken_values_are_stretched_but_wide_ones_are_left():
 
 def test_one_bad_row_in_a_tiny_cell_does_not_choose_the_model():
     problem = Problem(torch.zeros(600, 1), groups=(torch.arange(600) < 2).long(), worst=True)
-    judge = Judge(regression_job(problem=problem, scoring=problem, fold=torch.arange(600) % 3))
+    judge = Judge(
+        regression_job(problem=problem, scoring=problem, fold=torch.arange(600) % 3, recipe=table_recipe(600))
+    )
     good, poor = torch.full((600, 1), 0.5), torch.full((600, 1), 1.0)
     good[0] = 2.0
     assert judge(good[judge.rows])[-1] < judge(poor[judge.rows])[-1]
@@ -130,7 +132,11 @@ def test_the_worst_class_rule_cuts_two_gaussians_midway():
 def test_a_small_cell_outweighs_the_others_only_beyond_its_luck(in_the_cell, beats_blur):
     y, groups = torch.arange(4000) % 2, (torch.arange(4000) < 60).long()
     problem = Problem(y, 2, groups, worst=True)
-    judge = Judge(regression_job(problem=problem, scoring=problem, fold=torch.arange(4000) % 3))
+    judge = Judge(
+        regression_job(
+            problem=problem, scoring=problem, fold=torch.arange(4000) % 3, recipe=table_recipe(4000)
+        )
+    )
     noise = torch.randn(4000, generator=torch.Generator().manual_seed(0))
     margins = torch.where(groups == 1, in_the_cell, noise + 0.35), noise + 0.15
     sharp, blurred = (judge((m[:, None] * torch.eye(2)[y])[judge.rows])[-1] for m in margins)

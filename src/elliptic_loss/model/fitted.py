@@ -123,7 +123,9 @@ class FittedModel:
             rows = Remoteness(distance, far.experts.ranges.horizon(features))
             own, wanted = scorer(self.network, self.readout, self.readout), far.mixture.takes_path(rows)
             opinions = far.experts.opinions(self.readout.scores(prediction), features, own, wanted)
-            prediction = self.readout.from_scores(far.mixture(opinions, rows))
+            near, prediction = prediction, self.readout.from_scores(scores := far.mixture(opinions, rows))
+            if near.proba is None:  # The way through the scores would round a value off its bound.
+                prediction = Prediction(np.where(scores == opinions.near, near.values, prediction.values))
         prediction = replace(prediction.at_threshold(threshold), variance=variance)
         if not forecast:
             return prediction

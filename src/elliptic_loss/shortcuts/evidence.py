@@ -21,7 +21,7 @@ _RARE, _MOSTLY, _ERRORS = 1 / 8, 0.22, 0.62
 _PURITY_OF_MANY, _ROWS_IN_MOST_CLASSES = 0.98, 4
 
 
-class Evidence(NamedTuple):
+class ShortcutEvidence(NamedTuple):
     """What is known of a minority.
 
     Attributes:

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 
 from elliptic_loss.data.sampling import at_most
 from elliptic_loss.shortcuts.cue import WrongLabels
-from elliptic_loss.shortcuts.evidence import Evidence
+from elliptic_loss.shortcuts.evidence import ShortcutEvidence
 from elliptic_loss.shortcuts.mixture import AttributeMixture
 from elliptic_loss.shortcuts.starts import clusters_from, telling_views
 
@@ -100,7 +100,7 @@ class ShortcutSearch:
         for start in (_CLASS_MEANS, _COLUMN_FOR_EACH, _ONE_COLUMN)[: 0 if classes < 2 else classes]:
             shortcut = self._fit(start, rows)
             x, y = shortcut.inputs(self._take(rows)), shortcut.places[self._y[rows]]
-            if (evidence := Evidence.of(shortcut.mixture, x, y)) and evidence.suffices:
+            if (evidence := ShortcutEvidence.of(shortcut.mixture, x, y)) and evidence.suffices:
                 found.append((evidence.lift * evidence.purity, shortcut))
         return max(found, key=lambda pair: pair[0])[1] if found else None
 

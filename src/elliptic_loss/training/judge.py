@@ -47,6 +47,7 @@ class Judge:
 
     def __init__(self, job: Job) -> None:
         self._problem = problem = job.scoring
+        self._allows_for_luck = job.recipe.allows_for_luck
         keys = torch.rand(len(job.fold), generator=torch.Generator().manual_seed(job.seed))
         if problem.worst:
             keys = keys * problem.cells.bincount()[problem.cells]
@@ -71,24 +72,32 @@ class Judge:
         totals, sizes = self._totals(self._row_losses(outputs)), self._sizes
         if not self._problem.worst:
             return (totals / sizes.clamp_min(1e-30))[..., 0].amin(0).float()
+        overall = totals.sum(-1, keepdim=True) / sizes.sum(-1, keepdim=True).clamp_min(1e-30)
+        cells = _filled_up(totals, sizes, overall)
+        worst = cells.amax(-1)
+        if self._allows_for_luck:
+            cells, worst = self._beyond_luck(totals, sizes, overall)
+        # The mean over cells steadies the choice between candidates whose worst cells are alike.
+        return ((worst + cells.mean(-1)) / 2).amin(0).float()
+
+    def _beyond_luck(self, totals: Tensor, sizes: Tensor, overall: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the cells' losses, each moved towards its class's, and the worst of them."""
         classes, own = max(self._problem.classes, 1), self._class_of_cell
         class_totals, class_sizes = (
             each.new_zeros(*each.shape[:2], classes).index_add_(2, own, each)[..., own]
             for each in (totals, sizes)
         )
-        overall = totals.sum(-1, keepdim=True) / sizes.sum(-1, keepdim=True).clamp_min(1e-30)
         usual = _filled_up(class_totals, class_sizes, overall)
         excess, chance = (
             _filled_up(totals, sizes, usual) - usual,
             _CHANCE * usual / sizes.clamp_min(TINY_CELL).sqrt(),
         )
         cells = usual + excess - excess.clamp(-chance, chance)
-        by_class = cells.new_zeros(*cells.shape[:2], classes)
-        by_class.scatter_reduce_(2, self._class_of_cell.expand_as(cells), cells, "amax")
+        by_class = cells.new_zeros(*cells.shape[:2], classes).scatter_reduce_(
+            2, own.expand_as(cells), cells, "amax"
+        )
         # The decision rule will trade the worst class against the next, more finely than the prior shares do.
-        worst = by_class.topk(min(classes, 2)).values.mean(-1)
-        # The mean over cells steadies the choice between candidates whose worst cells are alike.
-        return ((worst + cells.mean(-1)) / 2).amin(0).float()
+        return cells, by_class.topk(min(classes, 2)).values.mean(-1)
 
     def _row_losses(self, outputs: Tensor) -> Tensor:
         """Return the losses (G, F, n) under each of G ways to calibrate."""

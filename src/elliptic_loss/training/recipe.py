@@ -30,6 +30,8 @@ class Recipe(Record):
     accumulate: int = 1
     # With a rate, "adamw" leaves the weights of hidden layers to Muon.
     muon_rate: float = 0.0
+    # Whether the worst cell is judged with room for its luck. A stored run keeps the rule that it began with.
+    allows_for_luck: bool = False
     # Published protocols give every parameter the same rate and decay.
     uniform: bool = False
     # The shares of the steps between which a method's first model has its errors noted, and its own rate.
@@ -57,7 +59,7 @@ def table_recipe(rows: int, epochs: int | None = None) -> Recipe:
     """For members that train on `rows` rows each. Small tables get many passes, and large ones few."""
     batch_size = min(max(rows // 2, 8), 128) if rows < 15_000 else 256 if rows < 60_000 else 512
     steps = max(45 * rows ** (1 / 3), 6 * rows / batch_size) if epochs is None else epochs * rows / batch_size
-    recipe = Recipe(math.ceil(steps), batch_size, 1e-2, weight_decay=0.1, drop_after=4)
+    recipe = Recipe(math.ceil(steps), batch_size, 1e-2, weight_decay=0.1, drop_after=4, allows_for_luck=True)
     # Muon fits finer detail, which a small table does not have.
     return replace(recipe, survivors=2 if rows < 5_000 else 1, muon_rate=0.06 if rows >= 750 else 0.0)
 
@@ -79,4 +81,4 @@ def image_recipe(
     rate, decay = (5e-4, 0.01) if pretrained else (5e-3, 0.1)
     recipe = Recipe(math.ceil(steps), batch_size, rate, decay, averaging=0.1, accumulate=accumulate)
     # Members are dear, so the candidates are narrowed down early, and none is blended.
-    return replace(recipe, checks=8, drop_after=3, survivors=1, blend=1)
+    return replace(recipe, checks=8, drop_after=3, survivors=1, blend=1, allows_for_luck=True)
