@@ -15,7 +15,8 @@ _PRIOR_ROWS, _UNMIXING_STEPS = 10.0, 10
 GROSS_DEVIATIONS = 5.0
 _MOST_REFITS, _SETTLED = 3, 0.1
 _MEDIAN_SQUARE = norm.ppf(0.75) ** 2  # of a standard normal
-_SOUND_TAILS = 5
+# Student's degrees of freedom for sound rows' misses, of which the likelier is taken.
+_SOUND_TAILS = (5, 10)
 
 # Gives the expected losses that other losses would have led to.
 Refit = Callable[[np.ndarray], np.ndarray]
@@ -79,12 +80,18 @@ def weigh_misses(losses: np.ndarray, expected: np.ndarray, refit: Refit) -> Miss
             break
         variance = _variance(losses, refit(capped), capped)
     deviations = np.sqrt(losses / variance)
-    evidence = cauchy.logpdf(deviations, scale=GROSS_DEVIATIONS) - t.logpdf(deviations, _SOUND_TAILS)
+    chance = max((_unmixed(deviations, tails) for tails in _SOUND_TAILS), key=lambda fit: fit[0])[1]
+    return Misses(deviations, chance)
+
+
+def _unmixed(deviations: np.ndarray, tails: int) -> tuple[float, np.ndarray]:
+    """Return the log-likelihood of the two laws' mixture, and each row's chance of being of the wide one."""
+    wrong, sound = cauchy.logpdf(deviations, scale=GROSS_DEVIATIONS), t.logpdf(deviations, tails)
     share = 0.05
     for _ in range(_UNMIXING_STEPS):
-        chance = expit(logit(share) + evidence)
+        chance = expit(logit(share) + wrong - sound)
         share = min((chance.sum() + 0.1) / (len(chance) + 1), 0.5)
-    return Misses(deviations, chance)
+    return float(np.logaddexp(np.log(share) + wrong, np.log1p(-share) + sound).sum()), chance
 
 
 def _variance(losses: np.ndarray, expected_loss: np.ndarray, capped: np.ndarray) -> np.ndarray:
