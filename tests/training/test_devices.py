@@ -120,6 +120,7 @@ FAMILIES = {
     "levit_128s": 64,
     "coat_lite_tiny": 64,
     "efficientvit_m0": 224,
+    "fastvit_t8": 96,
     "test_resnet": 32,
     "test_efficientnet_evos": 32,
     "test_convnext": 32,

@@ -39,6 +39,9 @@ class ImageNetwork(Linear):
         self.config, self.body = config, body
         for tensor in distinct_tensors(body):
             tensor.data = tensor.data.expand(len(weight), *tensor.shape).clone()
+        # On a CPU, torch 2.14 corrupts its heap in the backward pass of such a layer on channels-last pixels.
+        convolutions = (layer for layer in body.modules() if isinstance(layer, nn.Conv2d))
+        self._channels_first = any(c.in_channels == 3 and c.kernel_size == (1, 1) for c in convolutions)
         # A module that is reached by several names must have its weights swapped once.
         once = dict(body.named_modules())
         self._slots = [name for name in body.state_dict() if name.rpartition(".")[0] in once]
@@ -59,6 +62,7 @@ class ImageNetwork(Linear):
             if not self.training:
                 # In eval(), timm's models may cache what follows from their weights, until the next train().
                 self.body.train().eval()
+            images = images.contiguous() if self._channels_first else images
             own = {name: t[m] for name, t in weights.items()}
             features.append(functional_call(self.body, own, images, tie_weights=False))
         return super().forward(torch.stack(features), mix)
