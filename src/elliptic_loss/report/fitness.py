@@ -136,6 +136,10 @@ def next_steps(report: FitReport, tone: Verdict) -> list[str]:
             f"Have a person take the {_REFERRED:.0%} of rows with the highest expected_loss. That leaves "
             f"{'an error' if scale.is_percent else 'an RMSE'} of {scale.value(left[_REFERRED])} on the rest."
         )
+    if report.found_groups:
+        steps.append(
+            "It was trained to ignore a shortcut. Check in the groups that were found that this is one."
+        )
     noise = report.noise
     if noise and not noise.checked and noise.share >= _WORTH_CHECKING and report.label_files:
         steps.append(
