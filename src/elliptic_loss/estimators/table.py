@@ -14,7 +14,7 @@ from elliptic_loss.data.indexes import check_row_order
 from elliptic_loss.errors import InputError
 from elliptic_loss.estimators.arguments import as_dataset
 from elliptic_loss.estimators.base import Estimator, NotKeptError
-from elliptic_loss.model.explaining import explain
+from elliptic_loss.model.explaining import default_output, explain
 from elliptic_loss.model.fitting import fit_model
 from elliptic_loss.settings import BackboneSettings, ColumnSettings
 from elliptic_loss.training.readout import ValueReadout
@@ -103,12 +103,12 @@ class TableEstimator(ColumnSettings, BackboneSettings, Estimator):
         )
         if output is not None and output not in choices:
             raise InputError(f"output must be one of {listed(choices)}, but is {output!r}.")
-        if output is None and (model.labels is None or len(choices) <= 2):
-            output = choices[0 if model.labels is None else -1]
-        place = None if output is None else choices.index(output)
-        parts, baselines = explain(model, model.read(self._frame(X)), place)
+        place = default_output(model) if output is None else choices.index(output)
+        features = model.encode(typed := model.read(self._frame(X)))
+        prediction = model.predict_features(typed, features, forecast=False)
+        parts, baselines = explain(model, typed, features, prediction, place)
         by_label = dict(zip(choices, baselines.tolist(), strict=True))
-        parts.attrs["baseline"] = by_label if output is None else by_label[output]
+        parts.attrs["baseline"] = by_label if place is None else by_label[choices[place]]
         return parts
 
     @property

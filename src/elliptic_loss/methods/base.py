@@ -20,6 +20,11 @@ Network = Callable[..., Tensor]
 FirstStage = Callable[[], Tensor]
 
 
+def of_own_fold(values: Tensor, rows: Tensor) -> Tensor:
+    """Look up each member's rows (M, B) in its own fold's values (F, N, ...). Members take turns by fold."""
+    return values[torch.arange(len(rows), device=rows.device)[:, None] % len(values), rows]
+
+
 @dataclass(frozen=True)
 class Problem:
     """The rows' targets: class indices (N,), or standardised values (N, outputs) with no `classes`.
@@ -74,9 +79,7 @@ class Problem:
     @staticmethod
     def of_members(values: Tensor, rows: Tensor) -> Tensor:
         """Look up each member's rows (M, B) in the `groups` or the `cells`."""
-        if values.ndim == 1:
-            return values[rows]
-        return values[torch.arange(len(rows), device=rows.device)[:, None] % len(values), rows]
+        return values[rows] if values.ndim == 1 else of_own_fold(values, rows)
 
     def grid(self, *values: T) -> tuple[T, ...]:
         """Give every method the same budget: five candidates for a table, the first three for images."""

@@ -8,7 +8,6 @@ from scipy.special import logit
 
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
-from elliptic_loss.features.base import Workspace
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.networks.devices import torch_defaults
 from elliptic_loss.networks.members import ensemble_outputs
@@ -27,18 +26,23 @@ def _scale(prediction: Prediction) -> np.ndarray:
     return prediction.values if prediction.proba is None else logit(prediction.proba.clip(1e-15, 1 - 1e-15))
 
 
+def default_output(model: FittedModel) -> int | None:
+    """The first value, or the last of up to two classes. Of more it is None, for each row's predicted one."""
+    if model.labels is None:
+        return 0
+    return len(model.labels) - 1 if len(model.labels) <= 2 else None
+
+
 @torch_defaults()
-def explain(model: FittedModel, typed: pd.DataFrame, output: int | None = None) -> Reasons:
-    """Part a value, or a class's log-odds. By default, the second of two classes or the predicted one."""
+def explain(
+    model: FittedModel, typed: pd.DataFrame, features: np.ndarray, prediction: Prediction, output: int | None
+) -> Reasons:
+    """Part one `output` of the model's `prediction` from these `features`: a value, or a class's log-odds."""
     if model.featurizer.schema.is_image_set:
         raise InputError("Reasons are told by column, and this model's only input is an image.")
     if model.background is None:
         raise InputError("This model is from before reasons. Fit it again to have them.")
-    features = model.featurizer.transform(typed, Workspace(model.settings))
-    prediction, far = model.predict_features(typed, features, forecast=False), model.extrapolation
-    chosen = prediction.values
-    if output is not None or prediction.proba is None or prediction.proba.shape[1] == 2:
-        chosen = np.full(len(typed), int(prediction.proba is not None) if output is None else output)
+    far, chosen = model.extrapolation, prediction.values if output is None else np.full(len(typed), output)
     players, names = Players.of(model.featurizer), list(model.featurizer.schema.kinds)
 
     def near(features: np.ndarray) -> np.ndarray:

@@ -93,13 +93,16 @@ class FittedModel:
         """Answer the rows of a raw frame. Without the `forecast`, it gives no expected loss or distance."""
         return self.predict_typed(self.read(frame), forecast)
 
-    @torch_defaults()
     def predict_typed(
         self, typed: pd.DataFrame, forecast: bool = True, workspace: Workspace | None = None
     ) -> Prediction:
         """Answer the rows of a frame from `read`."""
-        features = self.featurizer.transform(typed, workspace or Workspace(self.settings))
-        return self.predict_features(typed, features, forecast)
+        return self.predict_features(typed, self.encode(typed, workspace), forecast)
+
+    @torch_defaults()
+    def encode(self, typed: pd.DataFrame, workspace: Workspace | None = None) -> np.ndarray:
+        """Return the features of a frame from `read`."""
+        return self.featurizer.transform(typed, workspace or Workspace(self.settings))
 
     def within_period(self, typed: pd.DataFrame, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the features with undated rows dated, and those with time stopped where training did."""
@@ -108,6 +111,7 @@ class FittedModel:
         dated = (ranges := self.extrapolation.experts.ranges).just_after(features, self._lacks_time(typed))
         return dated, ranges.within_period(dated)
 
+    @torch_defaults()
     def predict_features(self, typed: pd.DataFrame, features: np.ndarray, forecast: bool) -> Prediction:
         """Answer rows whose features have been computed."""
         far, (features, known) = self.extrapolation, self.within_period(typed, features)

@@ -28,6 +28,11 @@ def _metric(report: FitReport) -> str:
     return "log-loss" if has_rare_class(report) and report.constant.proba is not None else "average"
 
 
+def _ranks(report: FitReport) -> bool:
+    """Whether its ranking is clearly better than chance."""
+    return paired_difference([report.model], [report.constant], "auroc").verdict == "better"
+
+
 def _lacks_units(report: FitReport, metric: str) -> bool:
     """Whether the rows would show the model to be better, if they did not come from so few units."""
     rows = [[replace(outcome, units=None)] for outcome in (report.model, report.constant)]
@@ -54,7 +59,7 @@ def against_a_constant(report: FitReport) -> tuple[Verdict, list[str]]:
             f"{scale.span(*own.average_interval)}), against {scale.value(constant.average)} for always "
             f"predicting {answer}.",
         ]
-    ranks = paired_difference([report.model], [report.constant], "auroc").verdict == "better"
+    ranks = _ranks(report)
     label = f"“{shortened(report.thresholds[0].label)}”"
     if ranks and found != "better":
         first = f"{opening} ranks them better than chance, "
@@ -114,16 +119,12 @@ def _hardly_found(report: FitReport, cells: list[CellScore]) -> list[str]:
 
 def next_steps(report: FitReport, tone: Verdict) -> list[str]:
     steps, scale = [], Scale.of("average", report.model)
-    ranks = (
-        report.thresholds
-        and paired_difference([report.model], [report.constant], "auroc").verdict == "better"
-    )
     left = {each.share: each.left for each in report.referrals}
     if tone == "no clear difference" and _lacks_units(report, _metric(report)):
         steps.append(
             "Before you use it for a new unit, score it on some labelled rows from there with audit."
         )
-    elif tone != "better" and not (ranks and has_rare_class(report)):
+    elif tone != "better" and not (has_rare_class(report) and _ranks(report)):
         steps.append("Do not rely on it yet. It needs more rows, or columns that say more about the target.")
     elif has_rare_class(report) and (near := report.tenth_flagged):
         steps.append(

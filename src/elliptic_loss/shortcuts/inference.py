@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from elliptic_loss import limits
 from elliptic_loss.data.frames import as_pandas
@@ -70,7 +69,7 @@ def _matrix(features: Any) -> np.ndarray:
     if _is_tensor(features):
         features = features.detach().cpu().float().numpy()
     try:
-        x = np.asarray(features.toarray() if sparse.issparse(features) else as_pandas(features), np.float32)
+        x = np.asarray(as_pandas(features), np.float32)
     except (TypeError, ValueError) as error:
         raise InputError(
             "features must be numbers. For a raw table or for text, fit an EllipticClassifier with "

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.io.images.pictures import Pictures
+from elliptic_loss.methods.base import of_own_fold
 from elliptic_loss.networks.backbone import Backbone
 from elliptic_loss.networks.bodies import normalised
 from elliptic_loss.networks.feeding import decoded
@@ -34,8 +35,7 @@ class TableInputs:
         rows = rows.to(self.x.device, non_blocking=rows.is_cpu)
         x = self.x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         if self.learnt is not None:
-            fold = torch.arange(len(rows), device=rows.device) % len(self.learnt)
-            x[..., -self.learnt.shape[2] :] = self.learnt[fold[:, None], rows]
+            x[..., -self.learnt.shape[2] :] = of_own_fold(self.learnt, rows)
         return x.to(device, non_blocking=True)
 
     def stream(self, batches: Iterable[Tensor], device: torch.device, training: bool = False) -> Stream:

@@ -10,7 +10,7 @@ from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from elliptic_loss.archive import filed, under
-from elliptic_loss.methods.base import Batch, State
+from elliptic_loss.methods.base import Batch, State, of_own_fold
 from elliptic_loss.networks.devices import mixed_precision, rank_and_world, seed_generators, summed_over_ranks
 from elliptic_loss.networks.members import Members
 from elliptic_loss.training.batches import batches_from
@@ -71,16 +71,14 @@ class Trainer:
         own = self._own_targets(rows)
         if self._neighbours is None:
             return own
-        fold = torch.arange(len(rows), device=rows.device) % len(self._neighbours)
-        near = self._neighbours[fold[:, None], rows]
+        near = of_own_fold(self._neighbours, rows)
         mean = self._own_targets(near.flatten(1)).unflatten(1, near.shape[1:]).mean(2)
         return own.lerp(mean, self.state["neighbours"][:, None, None])
 
     def _own_targets(self, rows: Tensor) -> Tensor:
         if self._fold_targets is None:
             return self._problem.targets(rows)
-        fold = torch.arange(len(rows), device=rows.device) % len(self._fold_targets)
-        return self._fold_targets[fold[:, None], rows]
+        return of_own_fold(self._fold_targets, rows)
 
     def outputs(self, rows: Tensor) -> Tensor:
         """Return each member's outputs on its own rows (M, n), unmixed, at its averaged weights."""

@@ -18,7 +18,7 @@ from elliptic_loss.io.tables.layout import Layout
 from elliptic_loss.io.tables.several import FILE_COLUMN, as_text, file_names, with_file_name
 from elliptic_loss.io.tables.streaming import Stream, stream_table
 from elliptic_loss.io.tables.writing import check_writable_table, ends_in_columns, write_chunks, write_table
-from elliptic_loss.model.explaining import explain
+from elliptic_loss.model.explaining import default_output, explain
 from elliptic_loss.model.file import load_model
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.networks.devices import choose_device
@@ -126,7 +126,8 @@ def _kept(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 def _answers(model: FittedModel, typed: pd.DataFrame, kept: pd.DataFrame, done: Predicted) -> pd.DataFrame:
     """Return the `kept` columns with the answers beside them, and count the rows in `done`."""
-    predictions = model.in_users_terms(prediction := model.predict_typed(typed))
+    prediction = model.predict_features(typed, features := model.encode(typed), forecast=True)
+    predictions = model.in_users_terms(prediction)
     if predictions.ndim == 1:
         # A nullable array keeps whole labels whole where an absent image leaves a gap.
         columns = {"prediction": pd.array(predictions)}
@@ -137,7 +138,8 @@ def _answers(model: FittedModel, typed: pd.DataFrame, kept: pd.DataFrame, done: 
     if done.coverage is not None:
         columns |= _covering_columns(model, model.covering(prediction, done.coverage))
     if done.reasons:
-        columns |= _reason_columns(explain(model, typed).parts[list(typed)], done.reasons)
+        parts = explain(model, typed, features, prediction, default_output(model)).parts
+        columns |= _reason_columns(parts[list(typed)], done.reasons)
     columns |= {"expected_loss": prediction.expected_loss, "distance": prediction.distance}
     columns["outside"] = pd.array(prediction.outside)
     if clash := [name for name in kept.columns if name in columns]:
