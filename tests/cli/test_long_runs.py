@@ -67,9 +67,9 @@ from elliptic_loss.training import loop
 loop.mixed_precision = lambda device: torch.autocast("cpu", torch.bfloat16)
 seen, points, advance = {}, Elliptic.points, loop.Trainer.advance
 
-def noted_points(self, x, partner, s, state):
+def noted_points(self, x, partner, s, *more):
     seen.setdefault("times", s[-1].flatten().tolist())
-    return points(self, x, partner, s, state)
+    return points(self, x, partner, s, *more)
 
 def noted_advance(self):
     advance(self)

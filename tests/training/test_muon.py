@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 import torch
 
+from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.training import muon
-from elliptic_loss.training.muon import Muon, orthogonalised
+from elliptic_loss.training.muon import orthogonalised
+from elliptic_loss.training.optimiser import Optimiser
+from elliptic_loss.training.recipe import Recipe
 
 
 @pytest.fixture(autouse=True)
 def single_precision(monkeypatch):
-    monkeypatch.setattr(muon, "mixed_precision", lambda device: torch.autocast("cpu", enabled=False))
+    monkeypatch.setattr(muon, "training_dtype", lambda device: torch.float32)
 
 
 @pytest.mark.parametrize("shape", [(3, 6, 20), (3, 20, 6)])
@@ -25,21 +28,42 @@ def test_each_members_update_is_close_to_its_polar_factor(shape):
     assert torch.linalg.matrix_norm(only_scaled - u @ v, 2).min() > 0.6
 
 
-def test_a_restored_optimiser_goes_on_as_an_unbroken_one():
-    def run(restart):
-        weights = [torch.nn.Parameter(torch.ones(2, 4, 4)) for _ in range(2)]
-        groups = [
-            {"params": [each], "muon": first} for each, first in zip(weights, (True, False), strict=True)
-        ]
-        optimiser = Muon(groups, lr=0.1, fused=True)
-        for step, slope in enumerate(torch.randn(6, 2, 4, 4, generator=torch.Generator().manual_seed(0))):
-            if step == restart:
-                state, optimiser = deepcopy(optimiser.state_dict()), Muon(groups, lr=0.1, fused=True)
-                optimiser.load_state_dict(state)
-            for each in weights:
-                each.grad = slope.clone()
-            optimiser.step()
-        return torch.stack(weights).detach()
+def network():
+    torch.manual_seed(0)
+    return MLPConfig(3, 3, 2, (), (4, 4, 1), {}).build(2)
 
-    np.testing.assert_array_equal(whole := run(None), run(3))
-    assert (whole[0] - whole[1]).abs().max() > 0.1
+
+def trained(recipe, restart=None, reference=None):
+    members, generator = network(), torch.Generator().manual_seed(0)
+    optimiser = Optimiser(members, recipe) if reference is None else reference(members.parameters())
+    for step in range(recipe.steps):
+        if step == restart:
+            state, optimiser = deepcopy(optimiser.tensors()), Optimiser(members, recipe)
+            optimiser.restore(state)
+        for each in members.parameters():
+            each.grad = torch.randn(each.shape, generator=generator)
+        if reference is None:
+            optimiser.step(step)
+        else:
+            optimiser.param_groups[0]["lr"] = recipe.learning_rate * recipe.rate_factor(step)
+            optimiser.step()
+    return torch.cat([each.detach().flatten() for each in members.parameters()])
+
+
+def test_a_restored_optimiser_goes_on_as_an_unbroken_one():
+    whole = trained(recipe := Recipe(6, 8, 0.1, muon_rate=0.1))
+    np.testing.assert_array_equal(whole, trained(recipe, restart=3))
+    assert (whole - trained(Recipe(6, 8, 0.1))).abs().max() > 0.1
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("adamw", lambda weights: torch.optim.AdamW(weights, betas=(0.9, 0.95), weight_decay=0.3)),
+        ("adam", lambda weights: torch.optim.Adam(weights, weight_decay=0.3)),
+        ("sgd", lambda weights: torch.optim.SGD(weights, momentum=0.9, weight_decay=0.3)),
+    ],
+)
+def test_the_other_optimisers_are_torchs(name, reference):
+    recipe = Recipe(6, 8, 0.1, 0.3, name, uniform=True)
+    np.testing.assert_allclose(trained(recipe, restart=2), trained(recipe, reference=reference), atol=1e-5)

@@ -119,7 +119,7 @@ class EllipticLoss(nn.Module):
             dense = bridge.dense(checked_target(y, kind, classes) if one_hot else y, classes)
             targets = dense if bridges is None else bridge.targets(dense, kind, bridges)
             # A user's loss would broadcast (B, 1) against (B,).
-            if same_but_for_ones(output, targets):
+            if output.shape != targets.shape and same_but_for_ones(output, targets):
                 output = output.reshape(targets.shape)
             return output, targets
 
@@ -127,7 +127,7 @@ class EllipticLoss(nn.Module):
             points, s = x[None, None], torch.zeros(1, 1, len(x), device=x.device)
         else:
             points, s = bridges.x, bridges.s
-        return bridge_integral(loss, forward, points, s, tilt, weight, kind == "class")[0]
+        return bridge_integral(loss, forward, points, s, tilt, weight, kind == "class").squeeze(0)
 
 
 def _checked_weight(weight: Tensor | Sequence[float], loss: str | PerRow) -> Tensor:

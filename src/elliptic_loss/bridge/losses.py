@@ -23,6 +23,8 @@ def same_but_for_ones(a: Tensor, b: Tensor) -> bool:
 
 def _shaped_like(y: Tensor, output: Tensor) -> Tensor:
     """Drop or add axes of length one, so that (B,) against (B, 1) never broadcasts to (B, B)."""
+    if output.shape == y.shape and output.dtype == y.dtype:
+        return output
     if not same_but_for_ones(output, y):
         raise InputError(
             f"The model's output has shape {tuple(output.shape)}, but the targets have {tuple(y.shape)}."
@@ -45,7 +47,7 @@ def negative_log_likelihood(log_p: Tensor, y: Tensor) -> Tensor:
 
 def _surprise(log_p: Tensor, y: Tensor) -> Tensor:
     # A masked class has logit −∞, and 0·∞ must count as 0.
-    return row_means(-(y * log_p.clamp_min(-1e30)).sum(1))
+    return row_means((-y * log_p.clamp_min(-1e30)).sum(1))
 
 
 def binary_cross_entropy(logits: Tensor, y: Tensor) -> Tensor:

@@ -48,6 +48,8 @@ def bridge_integral(
             'rows. Use reduction="none".'
         )
     losses = row_means(values).view(s.shape)
+    if tilt is None and weight is None and not partly_labelled:
+        return losses.mean((1, 2))
     counted = loss.counted(y.detach()) if loss.counted else y.detach()
     mass = row_means(counted.sum(1)).view(s.shape) if partly_labelled else torch.ones_like(s)
     if tilt is not None:

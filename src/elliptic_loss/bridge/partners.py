@@ -24,21 +24,27 @@ def squared_distances(x: Tensor) -> Tensor:
     tensor([[[ 0., 25.],
              [25.,  0.]]])
     """
+    return _less_rounding(x).clamp_min_(0)
+
+
+def _less_rounding(x: Tensor) -> Tensor:
+    """Return the squared distances less their rounding error, so that those of copies are at most 0."""
     x = x.detach().reshape(*x.shape[:2], -1)
-    with nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False):
+    casts = not x.is_meta and torch.is_autocast_enabled(x.device.type)
+    with torch.autocast(x.device.type, enabled=False) if casts else nullcontext():
         gram = None
-        for piece in x.split(_PIECE, -1) if x.is_cpu else (x,):
-            piece = piece.to(torch.promote_types(x.dtype, torch.float32))
+        for piece in x.split(_PIECE, -1) if x.is_cpu and x.shape[2] > _PIECE else (x,):
+            piece = piece if x.dtype == torch.float64 else piece.float()
             piece = (piece - piece.mean(1, keepdim=True)).float()
             gram = torch.bmm(piece, piece.mT) if gram is None else gram.baddbmm_(piece, piece.mT)
     assert gram is not None
-    norms = gram.diagonal(dim1=1, dim2=2) * (1 - _SAME_POINT)
-    return gram.mul_(-2).add_(norms[:, :, None]).add_(norms[:, None, :]).clamp_min_(0)
+    norms = gram.diagonal(dim1=1, dim2=2)[:, None] * (1 - _SAME_POINT)
+    return torch.add(norms, gram, alpha=-2, out=gram).add_(norms.mT)
 
 
 def inverse_distances(x: Tensor) -> Tensor:
-    """Return 1 / distance, and no mass at distance zero: a row paired with its copy has no bridge."""
-    return squared_distances(x).rsqrt_().nan_to_num_(0.0, 0.0)
+    """Return 1 / distance, and next to no mass at distance zero: a row paired with its copy has no bridge."""
+    return _less_rounding(x).rsqrt_().nan_to_num_(_LAST_RESORT, _LAST_RESORT)
 
 
 def target_closeness(y: Tensor, allowed: Tensor) -> Tensor:
@@ -80,8 +86,7 @@ def draw_partners(
         assert keys is not None
         allowed = keys[:, :, None] != keys[:, None, :]
         mass = target_closeness(y, allowed if weight is None else allowed & (weight > 0)[:, None, :])
-        mass = torch.where(mass.sum(-1, keepdim=True) > 0, mass, inverse_distances(x))
-    mass.clamp_min_(_LAST_RESORT)
+        mass = torch.where(mass.sum(-1, keepdim=True) > 0, mass.clamp_min(_LAST_RESORT), inverse_distances(x))
     if pairing == "nearest":
         if weight is not None:
             mass *= (weight > 0)[:, None, :]

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from elliptic_loss.extrapolation.experts import HALF_LIFE
 from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Method, Network, Problem, State
+from elliptic_loss.methods.erm import ERM
 from elliptic_loss.networks.members import Members
 from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.training.inputs import TableInputs
@@ -73,6 +74,8 @@ class CutTraining:
     def stand_ins(self, best: Hyperparameters, count: int) -> list[Members]:
         """Return a member for each of the first sets, like the model's `best` but trained for less long."""
         job = replace(self._job(count, _STAND_IN_STEPS), network=self.config.build, candidates=[best])
+        if best.get("prob") == 0 and not job.problem.worst:  # No bridge is drawn only to be left unused.
+            job = replace(job, method=ERM())
         network = self._train(job, done_before=0.0)
         return [network.take(torch.tensor([part])) for part in range(count)]
 

@@ -95,7 +95,10 @@ class Problem:
 
 @dataclass(frozen=True)
 class Batch:
-    """Each member's rows (M, B), their inputs and float targets, and ways to fetch those of other rows."""
+    """Each member's rows (M, B), their inputs and float targets, and ways to fetch those of other rows.
+
+    Where the members are several `copies` of one set with the same rows, they may share their random draws.
+    """
 
     problem: Problem
     rows: Tensor
@@ -103,6 +106,7 @@ class Batch:
     y: Tensor
     fetch: Callable[[Tensor], Tensor]
     fetch_targets: Callable[[Tensor], Tensor]
+    copies: int = 1
 
     def losses(self, output: Tensor, y: Tensor | None = None) -> Tensor:
         """Return each row's loss, of shape (M, B)."""

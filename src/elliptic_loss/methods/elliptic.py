@@ -86,7 +86,7 @@ class Elliptic(Method):
     def loss(self, network: Network, batch: Batch, state: State) -> Tensor:
         tilt = Tilt(state["drift"], self.weighting, state["sigma"]) if "drift" in state else None
         partner = self.partners(batch, state)
-        s = draw_times(partner, self.steps, state["prob"], tilt is not None and tilt.from_start)
+        s = draw_times(partner, self.steps, state["prob"], tilt is not None and tilt.from_start, batch.copies)
         y = bridge_points(batch.y, partner, s, 0.0).flatten(0, 2)
 
         def forward(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -97,23 +97,24 @@ class Elliptic(Method):
             return output, y
 
         if (spreads := batch.problem.spreads) is None or self.weighting == "girsanov":
-            x = self.points(batch.x, partner, s, state)
+            x = self.points(batch.x, partner, s, state, batch.copies)
         else:
-            x = self.points(batch.x / spreads, partner, s, state).mul_(spreads)
+            x = self.points(batch.x / spreads, partner, s, state, batch.copies).mul_(spreads)
         return bridge_integral(batch.problem.loss, forward, x, s, tilt)
 
     def partners(self, batch: Batch, state: State) -> Tensor:
-        problem = batch.problem
-        pairing, y = self.pairing or ("group" if problem.worst else "distance"), problem.y[batch.rows]
+        problem, copies = batch.problem, 1 if "adjusted" in state else batch.copies
+        rows, x = (part[: len(part) // copies] for part in (batch.rows, batch.x))
+        pairing, y = self.pairing or ("group" if problem.worst else "distance"), problem.y[rows]
         if problem.groups is None:
-            return draw_partners("distance" if pairing == "group" else pairing, batch.x, y)
-        groups = problem.of_members(problem.groups, batch.rows)
+            return draw_partners("distance" if pairing == "group" else pairing, x, y).repeat(copies, 1)
+        groups = problem.of_members(problem.groups, rows)
         if "adjusted" in state:
             # An offset holds only within its group, so such a bridge may end at any other row of that.
             adjusted = state["adjusted"][:, None] > 0
-            y = torch.where(adjusted, attributes_of(problem, batch.rows), y)
+            y = torch.where(adjusted, attributes_of(problem, rows), y)
             groups = torch.where(adjusted, torch.arange(y.shape[1], device=y.device), groups)
-        return draw_partners(pairing, batch.x, y, groups)
+        return draw_partners(pairing, x, y, groups).repeat(copies, 1)
 
-    def points(self, x: Tensor, partner: Tensor, s: Tensor, state: State) -> Tensor:
-        return bridge_points(x, partner, s, state["sigma"])
+    def points(self, x: Tensor, partner: Tensor, s: Tensor, state: State, copies: int = 1) -> Tensor:
+        return bridge_points(x, partner, s, state["sigma"], copies)

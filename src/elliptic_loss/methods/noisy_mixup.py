@@ -1,9 +1,8 @@
 """The control that shows whether the bridge's shape matters."""
 
-import torch
 from torch import Tensor
 
-from elliptic_loss.bridge.paths import aligned, straight_line
+from elliptic_loss.bridge.paths import add_noise, straight_line
 from elliptic_loss.methods.base import State
 from elliptic_loss.methods.elliptic import Elliptic
 
@@ -13,7 +12,6 @@ class NoisyMixup(Elliptic):
 
     name = "noisy-mixup"
 
-    def points(self, x: Tensor, partner: Tensor, s: Tensor, state: State) -> Tensor:
-        line = straight_line(x, partner, s)
+    def points(self, x: Tensor, partner: Tensor, s: Tensor, state: State, copies: int = 1) -> Tensor:
         deviation = state["sigma"][:, None, None] / 6**0.5 * (s > 0)
-        return line.addcmul_(torch.randn_like(line), aligned(deviation, line))
+        return add_noise(straight_line(x, partner, s), deviation, copies)

@@ -21,7 +21,7 @@ from elliptic_loss.model.result import Fit
 from elliptic_loss.model.summary import Summary
 from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
-from elliptic_loss.networks.devices import choose_device, explaining_memory, torch_defaults
+from elliptic_loss.networks.devices import ONE_BLAS_THREAD, choose_device, explaining_memory, torch_defaults
 from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.settings import Settings
 from elliptic_loss.shortcuts.search import NO_SHORTCUT
@@ -64,7 +64,7 @@ def train(data: TrainingData, settings: Settings, monitor: Monitor = _UNWATCHED)
     supervision = Supervision(dataset, settings, bool(data.fine_tuned), *begun)
     supervision.warn_of_outliers()
     run = run or plan_run(data, settings, supervision)
-    with Saver(monitor, run, dataset) as saver, explaining_memory(_with_less_memory(data)):
+    with Saver(monitor, run, dataset) as saver, explaining_memory(_with_less_memory(data)), ONE_BLAS_THREAD:
         return _train_stages(data, settings, supervision, run, monitor, saver)
 
 

@@ -95,7 +95,7 @@ def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -
         recipe = image_recipe(rows, pretrained, epochs, batch_size, settings.accumulate)
         recipe = replace(recipe, **settings.recipe or {})
     else:
-        network = MLPConfig.for_table(data.features, featurizer.quantities, outputs)
+        network = MLPConfig.for_table(data.features, featurizer.quantities, outputs, featurizer.continuous)
         recipe = table_recipe(rows, epochs)
         if featurizer.continuous > featurizer.quantities or featurizer.continuous >= _WIDE:
             linear_head = LinearConfig(featurizer.width, outputs)

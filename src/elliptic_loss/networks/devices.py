@@ -8,6 +8,7 @@ from threading import Lock, RLock
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor, distributed
 
 from elliptic_loss.errors import InputError, TrainingError
@@ -50,6 +51,15 @@ def batch_factor(device: torch.device) -> int:
     return int(np.clip(torch.cuda.get_device_properties(device).total_memory // 2**29, 1, 32))
 
 
+def keep_freed_memory() -> None:
+    """Let each step use the last one's memory again, where new pages would cost a quarter of its time.
+
+    glibc gives freed blocks back to the system until it has seen one that is as large, up to 32 MiB. See the
+    dynamic mmap threshold in mallopt(3). This block is never touched, so elsewhere it costs nothing.
+    """
+    torch.empty(33_000_000, dtype=torch.uint8, device="cpu")
+
+
 @contextmanager
 def explaining_memory(way_out: str) -> Iterator[None]:
     """Say what to do if the block runs out of memory. On a CPU, torch raises a plain RuntimeError."""
@@ -63,7 +73,7 @@ def explaining_memory(way_out: str) -> Iterator[None]:
         raise
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
+def training_dtype(device: torch.device) -> torch.dtype:
     """Use bf16 where the hardware computes in it; emulated, it is slower than float32."""
     if device.type == "cuda":
         with made_current(device):
@@ -72,31 +82,47 @@ def mixed_precision(device: torch.device) -> torch.autocast:
         native = torch.cpu.get_capabilities().get("avx512_bf16", False)
     else:
         native = torch.cpu._is_avx512_bf16_supported()  # noqa: SLF001 - older torch has no public way
+    return torch.bfloat16 if native else torch.float32
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    native = training_dtype(device) == torch.bfloat16
     # Only the outermost autocast clears the cache, so within a caller's it would serve stale weights.
     return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
 
 
-class _Float32:
-    """The default dtype is shared by all threads, so the last to leave puts the caller's back."""
+class _ProcessWide:
+    """A setting that all threads share: the first to enter makes it, and the last to leave undoes it."""
 
-    def __init__(self) -> None:
-        self._lock, self._inside, self._callers = Lock(), 0, torch.float32
+    def __init__(self, setting: Callable[[], AbstractContextManager[object]]) -> None:
+        self._setting, self._lock, self._inside, self._made = setting, Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if self._inside == 0:
-                self._callers = torch.get_default_dtype()
-                torch.set_default_dtype(torch.float32)
+                self._made.enter_context(self._setting())
             self._inside += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._inside -= 1
             if self._inside == 0:
-                torch.set_default_dtype(self._callers)
+                self._made.close()
 
 
-_FLOAT32 = _Float32()
+@contextmanager
+def _float32() -> Iterator[None]:
+    callers = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(callers)
+
+
+_FLOAT32 = _ProcessWide(_float32)
+# The idle threads of NumPy's and SciPy's own BLAS spin on the cores that torch is about to use.
+ONE_BLAS_THREAD = _ProcessWide(lambda: ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1))
 
 
 @contextmanager

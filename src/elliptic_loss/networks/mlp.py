@@ -15,7 +15,9 @@ from elliptic_loss.networks.members import Members, Mix, check_shapes
 from elliptic_loss.privacy import microaggregated
 from elliptic_loss.stored import Record
 
-_HIDDEN, _SMOOTH_HIDDEN = (128, 128, 128), (64, 64)
+_HIDDEN, _NARROW_HIDDEN, _SMOOTH_HIDDEN = (128, 128, 128), (96, 64, 64), (64, 64)
+# Within these, the narrow network does as well as the wide one.
+_FEW_ROWS, _FEW_OUTPUTS, _FEW_DIMENSIONS = 20_000, 16, 128
 # The most bins for one number, and for all numbers together. With fewer than the least, it gets none.
 _BINS, _ALL_BINS, _LEAST_BINS = 64, 160, 8
 _FREQUENCIES, _ALL_FREQUENCIES = 4, 96
@@ -50,11 +52,16 @@ class MLPConfig(Record, tag="mlp", tag_field="network"):
     rates: dict[str, float]
 
     @classmethod
-    def for_table(cls, x: np.ndarray, numbers: int, outputs: int) -> Self:
-        """Suit the network to features x (rows, inputs), of which the first `numbers` are quantities."""
+    def for_table(cls, x: np.ndarray, numbers: int, outputs: int, dimensions: int = 0) -> Self:
+        """Suit the network to features x (rows, inputs), of which the first `numbers` are quantities.
+
+        So many `dimensions` are quantities or belong to vectors.
+        """
         frequencies = min(_FREQUENCIES, _ALL_FREQUENCIES // max(numbers, 1))
         rates = {"scale": 12.0, "frequency": 25.0}
-        return cls(x.shape[1], numbers, frequencies, _bins(x[:, :numbers]), (*_HIDDEN, outputs), rates)
+        narrow = len(x) <= _FEW_ROWS and outputs <= _FEW_OUTPUTS and dimensions <= _FEW_DIMENSIONS
+        widths = (*(_NARROW_HIDDEN if narrow else _HIDDEN), outputs)
+        return cls(x.shape[1], numbers, frequencies, _bins(x[:, :numbers]), widths, rates)
 
     def smooth(self) -> Self:
         """Return a small network with no embeddings, whose outputs go on smoothly beyond the data."""
@@ -132,11 +139,15 @@ class MLP(Members):
         return torch.bmm(h, last_weight).to(x.dtype) + last_bias
 
     def _with_periodic(self, x: Tensor) -> Tensor:
+        # Under autocast the product rounds its inputs anyway, and rounding first halves what is moved.
+        device, numbers = x.device.type, self.config.numbers
+        casts = not x.is_meta and torch.is_autocast_enabled(device)
+        dtype = torch.get_autocast_dtype(device) if casts else x.dtype
+        scaled = x.to(dtype) * self.scale.to(dtype)
         if self.frequency.numel() == 0:
-            return x * self.scale
-        numbers = self.config.numbers
+            return scaled
         periodic = torch.addcmul(self.phase, x[:, :, None, :numbers], self.frequency).sin()
-        return torch.cat([x * self.scale, (periodic * self.scale[:, :, None, :numbers]).flatten(2)], 2)
+        return torch.cat([scaled, (periodic * self.scale[:, :, None, :numbers]).flatten(2).to(dtype)], 2)
 
     def _from_bins(self, x: Tensor) -> Tensor:
         """With the scale on the weights, and a product of their own, the bins need no gradient."""

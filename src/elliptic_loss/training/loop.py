@@ -15,9 +15,10 @@ from elliptic_loss.networks.devices import mixed_precision, rank_and_world, seed
 from elliptic_loss.networks.members import Members
 from elliptic_loss.training.batches import batches_from
 from elliptic_loss.training.job import Job
-from elliptic_loss.training.muon import Muon
+from elliptic_loss.training.optimiser import Optimiser
 
 _NOISE = 2
+_ROWS_AT_ONCE = 256
 
 
 class Trainer:
@@ -36,9 +37,11 @@ class Trainer:
         self.network, self.average = network.to(self.job.device).train(), average.to(self.job.device)
         self.state = {name: values.to(self.job.device) for name, values in state.items()}
         self._forward = _shared_over_ranks(self.network, self.job) if self._world > 1 else self.network
-        self._optimizer = _optimizer(self.network, self.job)
-        job = self.job
-        batches = batches_from(self.step, state["draw"].cpu(), job.recipe, job.seed, self._rank, self._world)
+        self._optimiser = Optimiser(self.network, self.job.recipe)
+        job, draw = self.job, state["draw"].cpu()
+        alike = job.recipe.shares_draws and torch.equal(draw[job.folds :], draw[: -job.folds])
+        self._copies = len(draw) // job.folds if alike else 1
+        batches = batches_from(self.step, draw, job.recipe, job.seed, self._rank, self._world)
         self._stream = self._inputs.stream(batches, job.device, training=True)
 
     def advance(self) -> None:
@@ -50,10 +53,7 @@ class Trainer:
             with self._forward.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 losses = job.method.loss(self._network_outputs, self._batch(*next(self._stream)), self.state)
                 (losses.sum() / recipe.accumulate).backward()
-        for group in self._optimizer.param_groups:
-            group["lr"] = group["peak"] * recipe.rate_factor(self.step)
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+        self._optimiser.step(self.step)
         self.step += 1
         if share := recipe.average_share(self.step):
             self.average.move_towards(self.network, share)
@@ -65,7 +65,7 @@ class Trainer:
     def _batch(self, rows: Tensor, x: Tensor) -> Batch:
         rows = rows.to(self.job.device, non_blocking=True)
         fetch = partial(self._inputs.take, device=self.job.device, training=True)
-        return Batch(self._problem, rows, x, self._targets(rows), fetch, self._targets)
+        return Batch(self._problem, rows, x, self._targets(rows), fetch, self._targets, self._copies)
 
     def _targets(self, rows: Tensor) -> Tensor:
         own = self._own_targets(rows)
@@ -85,7 +85,7 @@ class Trainer:
         if self._world > 1:
             for buffer in self.average.buffers():
                 distributed.broadcast(buffer, 0)
-        return member_outputs(self.job, self.average, rows)
+        return member_outputs(self.job, self.average, rows, roughly=True)
 
     def keep(self, members: Tensor) -> None:
         """Drop all other members."""
@@ -93,36 +93,34 @@ class Trainer:
 
     def tensors(self) -> dict[str, Tensor]:
         """Return all that `restore` needs. Every tensor but the step counts has a member axis."""
-        moments = self._optimizer.state_dict()["state"]
         return {
             "step": torch.tensor(self.step),
             **filed("network", self.network.state_dict()),
             **filed("average", self.average.state_dict()),
             **filed("state", self.state),
-            **{f"optimizer/{i}/{name}": t for i, state in moments.items() for name, t in state.items()},
+            **filed("optimizer", self._optimiser.tensors()),
         }
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.step = int(tensors["step"])
         network, average = (self.network.holding(under(name, tensors)) for name in ("network", "average"))
         self._adopt(network, average, under("state", tensors))
-        saved = self._optimizer.state_dict()
-        for key, values in under("optimizer", tensors).items():
-            index, name = key.split("/")
-            saved["state"].setdefault(int(index), {})[name] = values
-        self._optimizer.load_state_dict(saved)
+        self._optimiser.restore(under("optimizer", tensors))
 
 
 @torch.no_grad()
-def member_outputs(job: Job, network: Members, rows: Tensor) -> Tensor:
-    """Run rows (M, n) through the members. Each row is computed by one rank, and known to all."""
+def member_outputs(job: Job, network: Members, rows: Tensor, roughly: bool = False) -> Tensor:
+    """Run rows (M, n) through the members. Each row is computed by one rank, and known to all.
+
+    Outputs that are wanted `roughly` have the precision of training, as those for images always do.
+    """
     rank, world = rank_and_world()
-    size = max(job.recipe.batch_size // job.recipe.accumulate, 1) if job.problem.images else 1024
+    size = max(job.recipe.batch_size // job.recipe.accumulate, 1) if job.problem.images else _ROWS_AT_ONCE
     outputs = torch.zeros(*rows.shape, job.problem.outputs, device=job.device)
     own = [slice(start, start + size) for start in range(rank * size, rows.shape[1], world * size)]
     stream = job.inputs.stream([rows[:, batch] for batch in own], job.device)
     network.eval()
-    with mixed_precision(job.device) if job.problem.images else nullcontext():
+    with mixed_precision(job.device) if roughly or job.problem.images else nullcontext():
         for batch, (_, x) in zip(own, stream, strict=True):
             outputs[:, batch] = network(x)
     return summed_over_ranks(outputs).cpu()
@@ -139,27 +137,3 @@ def _shared_over_ranks(network: Members, job: Job) -> DistributedDataParallel:
     gradients = torch.autograd.grad(network.eval()(x).sum(), parameters, allow_unused=True)
     has_unused = any(gradient is None for gradient in gradients)
     return DistributedDataParallel(network.train(), find_unused_parameters=has_unused)
-
-
-def _optimizer(network: Members, job: Job) -> torch.optim.Optimizer:
-    recipe = job.recipe
-    by_rates: dict[tuple[float, float, bool], list[Tensor]] = {}
-    for name, parameter in network.named_parameters():
-        muon = recipe.muon_rate > 0 and network.is_hidden_weight(name)
-        by_rates.setdefault((*((1.0, 1.0) if recipe.uniform else network.rates(name)), muon), []).append(
-            parameter
-        )
-    groups = [
-        {
-            "params": parameters,
-            "peak": (recipe.muon_rate if muon else recipe.learning_rate) * rate,
-            "weight_decay": recipe.weight_decay * decay * (0.5 if muon else 1),
-            "muon": muon,
-        }
-        for (rate, decay, muon), parameters in by_rates.items()
-    ]
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, momentum=0.9)
-    if recipe.optimizer == "adam":
-        return torch.optim.Adam(groups, fused=True)
-    return Muon(groups, betas=(0.9, 0.95), fused=True)

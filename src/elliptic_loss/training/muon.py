@@ -1,48 +1,28 @@
-"""The Muon optimiser (Jordan et al. 2024), for weights with a member axis, which torch's own refuses."""
-
-from typing import Any
+"""The direction of the Muon optimiser (Jordan et al. 2024), for weights with a member axis."""
 
 import torch
 from torch import Tensor
 
-from elliptic_loss.networks.devices import mixed_precision
+from elliptic_loss.networks.devices import training_dtype
 
-_MOMENTUM = 0.9
-# Orthogonalising costs more than a batch's gradient does, and loses little by waiting for two.
-_EVERY, _ITERATIONS = 2, 4
+# Each odd quintic is the one closest to 1 on the range that the last leaves (Amsel et al. 2025). Together they
+# take 0.01 to 1 into 0.71 to 1.29, with a little room for rounding.
+_QUINTICS = ((7.9424, -22.2873, 15.8239), (3.5875, -2.5845, 0.4893), (2.6604, -1.9134, 0.4194))
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
     """Bring the larger singular values of each matrix (M, a, b) close to 1, by Newton–Schulz iterations.
 
     >>> sizes = torch.linalg.svdvals(orthogonalised(torch.diag(torch.tensor([20.0, 5.0, 1.0]))[None]).float())
-    >>> bool(((sizes > 0.6) & (sizes < 1.25)).all())
+    >>> bool(((sizes > 0.6) & (sizes < 1.35)).all())
     True
     """
-    tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-20)
-    x = x.mT if tall else x
-    with mixed_precision(x.device):
-        for _ in range(_ITERATIONS):
-            gram = x @ x.mT
-            x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x.mT if tall else x
-
-
-class Muon(torch.optim.AdamW):
-    """AdamW, except that the groups marked "muon" move along their orthogonalised momentum."""
-
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        for group in (group for group in self.param_groups if group["muon"]):
-            for weights in group["params"]:
-                if not (state := self.state[weights]):
-                    state.update(step=torch.tensor(0.0), momentum=torch.zeros_like(weights))
-                state["momentum"].lerp_(weights.grad, 1 - _MOMENTUM)
-                # A fused AdamW would keep a restored count on the device, where reading it waits.
-                state["step"] = state["step"].cpu() + 1
-                if state["step"] % _EVERY == 0:
-                    update = orthogonalised(state["momentum"].lerp(weights.grad, 1 - _MOMENTUM))
-                    weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
-                weights.grad = None  # AdamW passes over these.
-        super().step()
+    tall, sizes = matrices.shape[1] > matrices.shape[2], matrices.norm(dim=(1, 2), keepdim=True)
+    x = matrices.to(training_dtype(matrices.device), copy=True)
+    x.mul_(sizes.clamp_min(1e-20).reciprocal().to(x.dtype))
+    for a, b, c in _QUINTICS:
+        gram = x.mT @ x if tall else x @ x.mT
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        x = x @ factor if tall else factor @ x
+    return x

@@ -22,6 +22,10 @@ class Recipe(Record):
     # After this check, only the `survivors` best candidates and the mildest one go on.
     drop_after: int | None = None
     survivors: int = 2
+    # At the n-th check before that, a candidate stops if the best bridge is ahead by this share over n.
+    hopeless: float | None = None
+    # Whether the candidates of a fold share their partners, times and noise, as they do their rows.
+    shares_draws: bool = False
     # The most candidates that one model blends.
     blend: int = 3
     # The weights that are scored and kept are a running mean over about this share of the steps so far
@@ -61,7 +65,8 @@ def table_recipe(rows: int, epochs: int | None = None) -> Recipe:
     steps = max(45 * rows ** (1 / 3), 6 * rows / batch_size) if epochs is None else epochs * rows / batch_size
     recipe = Recipe(math.ceil(steps), batch_size, 1e-2, weight_decay=0.1, drop_after=4, allows_for_luck=True)
     # Muon fits finer detail, which a small table does not have.
-    return replace(recipe, survivors=2 if rows < 5_000 else 1, muon_rate=0.06 if rows >= 750 else 0.0)
+    recipe = replace(recipe, muon_rate=0.06 if rows >= 750 else 0.0, shares_draws=True)
+    return recipe if rows < 5_000 else replace(recipe, survivors=1, hopeless=0.1)
 
 
 def linear_recipe(recipe: Recipe) -> Recipe:

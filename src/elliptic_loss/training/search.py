@@ -12,7 +12,7 @@ from elliptic_loss.archive import filed, under
 from elliptic_loss.errors import TrainingError
 from elliptic_loss.methods.base import State
 from elliptic_loss.methods.erm import ERM
-from elliptic_loss.networks.devices import borrowed_generators, seed_generators
+from elliptic_loss.networks.devices import borrowed_generators, keep_freed_memory, seed_generators
 from elliptic_loss.networks.members import Members
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge
@@ -44,6 +44,7 @@ def search(
     job: Job, judge: Judge, saved: dict[str, Tensor] | None = None, after_step: AfterStep | None = None
 ) -> Search:
     """Train every candidate on every fold, from the start or from a `saved` state."""
+    keep_freed_memory()
     recipe = job.recipe
     checks = {-(-recipe.steps * check // recipe.checks): check for check in range(1, recipe.checks + 1)}
     with borrowed_generators(job.device), torch.enable_grad():
@@ -52,8 +53,7 @@ def search(
             trainer.advance()
             if trainer.step in checks:
                 _check(trainer, judge, found)
-                if checks[trainer.step] == recipe.drop_after:
-                    _drop_weak(trainer, found)
+                _drop_weak(trainer, found, checks[trainer.step])
             if after_step:
                 after_step(trainer.step / recipe.steps, lambda: trainer.tensors() | found.tensors())
     if not (found.losses.isfinite() & found.eligible).any(0).all():
@@ -114,11 +114,14 @@ def _check(trainer: Trainer, judge: Judge, found: Search) -> None:
     found.losses[found.alive] = torch.minimum(losses, earlier)
 
 
-def _drop_weak(trainer: Trainer, found: Search) -> None:
+def _drop_weak(trainer: Trainer, found: Search, check: int) -> None:
     """Each of the judge's losses names its own survivors, so that no fold votes on what it will score."""
-    ranks = found.losses[1:].argsort(dim=0, stable=True).argsort(0)
-    found.eligible[1:] = ranks < trainer.job.recipe.survivors
-    kept = found.eligible.any(1)
-    members = kept.repeat_interleave(trainer.job.folds).nonzero()[:, 0]
-    found.alive, found.best = found.alive[kept], found.best.take(members)
-    trainer.keep(members)
+    recipe, losses = trainer.job.recipe, found.losses[1:].where(found.eligible[1:], torch.inf)
+    if check == recipe.drop_after:
+        found.eligible[1:] &= losses.argsort(dim=0, stable=True).argsort(0) < recipe.survivors
+    elif recipe.hopeless and check < (recipe.drop_after or 0) and len(losses):
+        found.eligible[1:] &= losses <= (1 + recipe.hopeless / check) * losses.amin(0)
+    if not (kept := found.eligible[found.alive].any(1)).all():
+        members = kept.repeat_interleave(trainer.job.folds).nonzero()[:, 0]
+        found.alive, found.best = found.alive[kept], found.best.take(members)
+        trainer.keep(members)
