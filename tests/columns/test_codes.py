@@ -12,6 +12,7 @@ from elliptic_loss import EllipticClassifier, EllipticRegressor, load
 from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.targets import read_target
 from elliptic_loss.features.base import Workspace
+from elliptic_loss.features.coded import CodedRows, Levels
 from elliptic_loss.features.ngrams import ridge
 from elliptic_loss.features.scaling import clipped
 from elliptic_loss.features.statistics import LevelStatistics
@@ -36,10 +37,10 @@ def coded(rows, levels, seed=0):
 
 def test_a_levels_features_are_its_shrunken_mean_and_its_size():
     encoder, y = LevelStatistics("c", 1), np.repeat([[1.0], [-1.0]], 6, axis=0)
-    values = encoder.values_in(pd.DataFrame({"c": ["a"] * 6 + ["b"] * 6}))
+    values = CodedRows(np.zeros((12, 1)), {"c": 0}, {"c": Levels.of(pd.Series(["a"] * 6 + ["b"] * 6))})
     arrays, features = next(encoder.learner(values)(y, np.ones((1, 12))))
     np.testing.assert_allclose(features[0], [clipped(np.array(2 * 6 / (6 + 2))), np.log(7) / 2], rtol=1e-6)
-    new = encoder.features(arrays, encoder.values_in(pd.DataFrame({"c": ["b", "z"]})))
+    new = encoder.features(arrays, CodedRows(np.zeros((2, 1)), {"c": 0}, {"c": Levels.of(["b", "z"])}))
     np.testing.assert_array_equal(new, [features[-1], [0, 0]])
 
 

@@ -137,7 +137,7 @@ def test_an_answer_does_not_depend_on_its_batch(rng, monkeypatch):
     x, new = rng.integers(2, size=(600, 12)), rng.integers(2, size=(25, 12))
     forecast = regression(x, 1 + 9 * x[:, 1], rng)
     together = forecast.predict(new, new[:, :1])
-    monkeypatch.setattr("elliptic_loss.forecast.loss._BLOCK", 1)
+    monkeypatch.setattr("elliptic_loss.forecast.clusters._ROWS_IN_CACHE", 1)
     np.testing.assert_array_equal(together, forecast.predict(new, new[:, :1]))
     assert forecast.predict(new[:0], new[:0, :1]).loss.shape == (0,)
 

@@ -100,7 +100,10 @@ def audit(
     novelty = Novelty.fit(featurizer := Featurizer.fit(given.schema, typed), typed)
     features, own = featurizer.transform(typed), Prediction(outcome.prediction, outcome.proba)
     errors = HeldOutErrors(
-        features, novelty(featurizer, typed), _for_forecast(own, outcome, len(data)), outcome.losses
+        features,
+        novelty(featurizer, featurizer.coded(typed)),
+        _for_forecast(own, outcome, len(data)),
+        outcome.losses,
     )
     timeline = _timeline(settings, data, typed, features, outcome)
     halves = np.array_split(np.random.default_rng(random_state).permutation(len(data)), 2)
@@ -135,7 +138,7 @@ def audit(
             errors,
             _for_forecast(predicted, outcome, len(new)),
             featurizer.transform(typed_new),
-            novelty(featurizer, typed_new),
+            novelty(featurizer, featurizer.coded(typed_new)),
             len(outcome.classes or ()),
             None if timeline is None else (timeline, timeline.ranges(featurizer, features)),
             random_state,

@@ -107,7 +107,7 @@ def _ours(protocol: Protocol, data: SplitTable, name: str, seed: int) -> TableEs
 def _anticipation(model: TableEstimator, x: pd.DataFrame, outcome: Outcome) -> Figures:
     """How well the expected loss ranks true losses, beside 1 − max probability or the members' variance."""
     prediction = model.fitted_model_.predict(x)
-    expected = np.asarray(prediction.expected_loss)
+    expected = prediction.forecast
     rival = prediction.variance if prediction.proba is None else 1 - prediction.proba.max(1)
     return {
         "ρ expected": float(spearmanr(expected, outcome.losses).statistic),

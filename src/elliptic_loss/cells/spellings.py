@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from elliptic_loss.cells.evidence import told_apart
-from elliptic_loss.cells.text import GAPS, ColumnText, canonical, matches
+from elliptic_loss.cells.text import GAPS, ColumnText, canonical, category_gaps, matches
 from elliptic_loss.errors import setting
 from elliptic_loss.stored import Record
 
@@ -49,7 +49,11 @@ class Spelling(Record):
         return [self.level(text) for text in cells.texts.to_pylist()]
 
     def present(self, cells: ColumnText, keeps_na: bool) -> ColumnText:
-        return cells.without({""}) if self.keeps_marks else cells.as_categories(keeps_na)
+        return cells.without(self.gaps(keeps_na))
+
+    def gaps(self, keeps_na: bool) -> frozenset[str]:
+        """Return the texts that are gaps, in lower case."""
+        return frozenset({""}) if self.keeps_marks else category_gaps(keeps_na)
 
 
 def is_declared(column: pd.Series) -> bool:

@@ -21,6 +21,10 @@ THREE_DECIMALS = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 _DECIMAL = re.compile(r"(?:\+|(-))?0*(\d+)(?:[.,](\d*?)0*)?")
 
 
+def category_gaps(keeps_na: bool) -> frozenset[str]:
+    return GAPS - {"na"} if keeps_na else GAPS
+
+
 def spell(value: Any) -> str:
     """The text of a typed cell, which reads back as the same value under either decimal mark."""
     if isinstance(value, bytes):
@@ -89,7 +93,7 @@ class ColumnText:
         return self.keep(~found.to_numpy(zero_copy_only=False))
 
     def as_categories(self, keeps_na: bool) -> Self:
-        return self.without(GAPS - {"na"} if keeps_na else GAPS)
+        return self.without(category_gaps(keeps_na))
 
     def has_code_na(self) -> bool:
         """Whether NA stands among two-letter codes, as North America and Namibia do."""

@@ -45,6 +45,12 @@ class Prediction:
         """The class indices, where they come with probabilities."""
         return None if self.proba is None else self.values
 
+    @property
+    def forecast(self) -> np.ndarray:
+        """The expected loss, where it must have been asked for."""
+        assert self.expected_loss is not None
+        return self.expected_loss
+
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, **{name: part[rows] for name, part in vars(self).items() if part is not None})
 

@@ -104,8 +104,8 @@ class TableEstimator(ColumnSettings, BackboneSettings, Estimator):
         if output is not None and output not in choices:
             raise InputError(f"output must be one of {listed(choices)}, but is {output!r}.")
         place = default_output(model) if output is None else choices.index(output)
-        features = model.encode(typed := model.read(self._frame(X)))
-        prediction = model.predict_features(typed, features, forecast=False)
+        features = model.encode(rows := model.featurizer.coded(typed := model.read(self._frame(X))))
+        prediction = model.predict_features(rows, features, forecast=False)
         parts, baselines = explain(model, typed, features, prediction, place)
         by_label = dict(zip(choices, baselines.tolist(), strict=True))
         parts.attrs["baseline"] = by_label if place is None else by_label[choices[place]]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from elliptic_loss.arrays import on_rows
 from elliptic_loss.extrapolation.lines import Lines
 from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.networks.members import Members, ensemble_outputs, member_outputs_in_batches
@@ -37,9 +38,12 @@ class Opinions(NamedTuple):
 
     def disagreement(self, readout: Readout) -> np.ndarray:
         """Return the variance (N,) among the predictions of the model and the experts."""
-        near = self.near[:, None]
-        voices = np.concatenate([near, near + self.standing[..., None] * (self.experts - near)], 1)
-        return np.var([readout.from_scores(scores).outputs for scores in voices.swapaxes(0, 1)], 0).mean(1)
+        heard = self.near[:, None] + self.standing[..., None] * (self.experts - self.near[:, None])
+        voices = np.concatenate([self.near[:, None], heard], axis=1)
+        outputs = readout.from_scores(voices.reshape(-1, voices.shape[2])).outputs.reshape(
+            -1, *voices.shape[1:]
+        )
+        return np.square(outputs - outputs.mean(1, keepdims=True)).mean((1, 2))
 
 
 @dataclass(frozen=True)
@@ -61,30 +65,43 @@ class Experts:
         model: Callable[[np.ndarray], np.ndarray],
         wanted: np.ndarray | bool = True,
     ) -> Opinions:
-        """`model` gives scores for features. Only the rows that are `wanted` get a whole path.
+        """`model` gives scores for features. Only the rows that are `wanted` get a path.
 
         The experts are asked at the edge of their ranges, and only the lines go beyond it.
         """
-        at_edge, experts = self.ranges.within(features), np.zeros((len(near), 0, near.shape[1]))
+        at_edge, experts = self.ranges.within(features), near[:, None][:, :0]
         if self.network is not None:
-            count, batches = (
-                len(self.network) // self.copies,
-                member_outputs_in_batches(self.network, at_edge),
-            )
-            means = [each.reshape(count, self.copies, *each.shape[1:]).mean(1) for each in batches]
-            experts = np.concatenate(means, 1).swapaxes(0, 1)
-        steps, time, slopes = self.ranges.path(features), self.ranges.time, self.lines.slopes
+            count, outputs = len(self.network) // self.copies, near.shape[1]
+            batches = member_outputs_in_batches(self.network, at_edge)
+            means = [each.reshape(count, self.copies, -1, outputs).mean(1) for each in batches]
+            experts = np.concatenate(means, axis=1).swapaxes(0, 1)
+        steps, time = self.ranges.path(features), self.ranges.time
         trend = self.lines.slope_in_time(at_edge) * (0 if time is None else steps[:, time, None])
-        sides = np.stack([steps.clip(max=0), steps.clip(0)])
-        path = np.einsum("snq,sqk->nk", sides, slopes)
-        straight = np.einsum("snq,sq->nq", sides != 0, abs(slopes).sum(2) > 0)
-        if (rows := straight.any(1) & wanted).any():
-            own, count = self.ranges.within_period(features[rows]), steps.shape[1]
-            stopped = np.c_[np.where(straight[rows], at_edge[rows, :count], own[:, :count]), own[:, count:]]
-            path[rows] += model(stopped) - model(own)
-        standing = np.ones(experts.shape[:2])
-        standing[:, 1:] = 0.5 ** (self.ranges.age(features)[:, None] / HALF_LIFE)
-        return Opinions(near, experts, standing, trend, path)
+        favours_recent = np.arange(experts.shape[1]) > 0
+        standing = 0.5 ** (self.ranges.age(features)[:, None] / HALF_LIFE * favours_recent)
+        return Opinions(near, experts, standing, trend, self._path(features, steps, model, wanted, trend))
+
+    def _path(
+        self,
+        features: np.ndarray,
+        steps: np.ndarray,
+        model: Callable[[np.ndarray], np.ndarray],
+        wanted: np.ndarray | bool,
+        like: np.ndarray,
+    ) -> np.ndarray:
+        if wanted is False or not self.lines.slopes.any():
+            return np.zeros_like(like)
+        (below, above), count = self.lines.slopes, steps.shape[1]
+        straight = ((steps < 0) & below.any(1)) | ((steps > 0) & above.any(1))
+
+        def path(features: np.ndarray, steps: np.ndarray, straight: np.ndarray) -> np.ndarray:
+            own = self.ranges.within_period(features)
+            quantities = np.where(straight, self.ranges.within(features)[:, :count], own[:, :count])
+            stopped = np.concatenate([quantities, own[:, count:]], axis=1)
+            return steps.clip(max=0) @ below + steps.clip(0) @ above + model(stopped) - model(own)
+
+        rows = straight.any(1) & wanted
+        return on_rows(rows, features, steps, straight, compute=path, otherwise=np.zeros_like(like))
 
 
 def scorer(network: Members, readout: Readout, scale: Readout) -> Callable[[np.ndarray], np.ndarray]:

@@ -8,13 +8,18 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.archive import filed, under
-from elliptic_loss.extrapolation.experts import Experts
+from elliptic_loss.arrays import may_have, on_rows
+from elliptic_loss.data.prediction import Prediction
+from elliptic_loss.extrapolation.experts import Experts, scorer
 from elliptic_loss.extrapolation.lines import Lines
 from elliptic_loss.extrapolation.mixture import Mixture
 from elliptic_loss.features.ranges import Ranges
+from elliptic_loss.forecast.gate import Remoteness
 from elliptic_loss.forecast.growth import Growth
+from elliptic_loss.networks.members import Members
 from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.stored import Record
+from elliptic_loss.training.readout import Readout
 
 
 class ExtrapolationDescription(Record):
@@ -36,6 +41,45 @@ class Extrapolation:
     settings: tuple[dict[str, float], ...]
     mixture: Mixture
     growth: Growth
+
+    def mixed(
+        self,
+        near: Prediction,
+        features: np.ndarray,
+        rows: Remoteness,
+        network: Members,
+        readout: Readout,
+        forecast: bool,
+    ) -> tuple[Prediction, np.ndarray]:
+        """Return the prediction of a model that said `near`, and for a `forecast` the experts' disagreement.
+
+        They are asked only about the rows where their opinions count.
+        """
+        mixture, scores = self.mixture, readout.scores(near)
+        heard = rows.horizon * mixture.trend > 0
+        if mixture.gate is not None:
+            heard = heard | (mixture.gate(rows) > 0)
+        if forecast:
+            heard = heard | (self.growth.share(rows) > 0)
+        none = np.zeros_like(scores[:, :1])
+        if not may_have(heard):
+            return near, none[:, 0]
+
+        def hear(scores: np.ndarray, features: np.ndarray, *remoteness: np.ndarray) -> np.ndarray:
+            own, rows = scorer(network, readout, readout), Remoteness(*remoteness)
+            opinions = self.experts.opinions(scores, features, own, mixture.takes_path(rows))
+            disagreement = opinions.disagreement(readout) if forecast else np.zeros_like(rows.horizon)
+            return np.column_stack([mixture(opinions, rows), disagreement])
+
+        found = on_rows(
+            heard, scores, features, *rows, compute=hear, otherwise=np.column_stack([scores, none])
+        )
+        # The way through the scores would round a value off its bound, and would cap a probability's odds.
+        same, mixed = found[:, :-1] == scores, readout.from_scores(found[:, :-1])
+        if near.proba is None:
+            return Prediction(np.where(same, near.values, mixed.values)), found[:, -1]
+        proba = np.where(heard[:, None], mixed.outputs, near.proba)
+        return Prediction(np.where(heard, mixed.values, near.values), proba), found[:, -1]
 
     def description(self) -> ExtrapolationDescription:
         network, copies, ranges = self.experts.network, self.experts.copies, self.experts.ranges

@@ -54,7 +54,7 @@ class Lines(NamedTuple):
         plane = _Plane(x, scores, weights / weights.mean())
         if (time := ranges.time) is None or not ranges.widths[time]:
             return cls(plane.outer_slopes(count), np.zeros(0, np.int64), np.zeros((1, scores.shape[1])))
-        # Placeholder dates inflate the deviation by which the time was standardised.
+        # Placeholders in a column of numbers inflate the deviation by which the time was standardised.
         x[:, time] = (x[:, time] - ranges.high[time]) * (unit := _UNIFORM_WIDTH / ranges.widths[time])
         changes = scores - model(_as_at_the_end(features, time))
         modifiers, trend = plane._replace(scores=changes).trend(time, features)
@@ -62,7 +62,7 @@ class Lines(NamedTuple):
 
     def slope_in_time(self, features: np.ndarray) -> np.ndarray:
         """Return (N, outputs), for features within their ranges."""
-        return self.trend[0] + np.einsum("nm,mk->nk", features[:, self.modifiers], self.trend[1:])
+        return self.trend[0] + features[:, self.modifiers] @ self.trend[1:]
 
 
 def _as_at_the_end(features: np.ndarray, time: int) -> np.ndarray:

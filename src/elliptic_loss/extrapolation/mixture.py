@@ -96,18 +96,18 @@ class Mixture(Record):
     def __call__(self, opinions: Opinions, rows: Remoteness) -> np.ndarray:
         if self.gate is None:
             return opinions.near + self.trend * opinions.trend
-        weights = *self.experts, self.doubt, self.path, self.trend
-        return opinions.near + np.einsum("j,jnk->nk", weights, self._directions(opinions, rows))
+        weights = np.array([*self.experts, self.doubt, self.path, self.trend])
+        return opinions.near + (weights[:, None] * self._directions(opinions, rows)).sum(1)
 
     def takes_path(self, rows: Remoteness) -> np.ndarray | bool:
         return self.gate is not None and self.path > 0 and self.gate(rows) > 0
 
     def _directions(self, opinions: Opinions, rows: Remoteness) -> np.ndarray:
-        """Return what each weight adds to the scores: (weights, N, outputs)."""
-        share = np.zeros((len(rows.distance), 1)) if self.gate is None else self.gate(rows)[:, None]
-        experts = np.reshape(self.gains, (-1, 1, 1)) * opinions.experts.swapaxes(0, 1) - opinions.near
-        experts *= opinions.standing.T[..., None]
-        return np.stack([*share * experts, -share * opinions.near, share * opinions.path, opinions.trend])
+        """Return what each weight adds to the scores: (N, weights, outputs)."""
+        share, near = 0 if self.gate is None else self.gate(rows)[:, None, None], opinions.near[:, None]
+        experts = (np.reshape(self.gains, (-1, 1)) * opinions.experts - near) * opinions.standing[..., None]
+        gated = share * np.concatenate([experts, -near, opinions.path[:, None]], axis=1)
+        return np.concatenate([gated, opinions.trend[:, None]], axis=1)
 
     @classmethod
     def fit(cls, hearing: Hearing, reach: float) -> Self:
@@ -130,7 +130,7 @@ class Mixture(Record):
         The cost is the mean, over the cuts, of the log of their loss over the model's own there.
         """
         near, directions = hearing.opinions.near, self._directions(hearing.opinions, hearing.remoteness)
-        directions = directions.reshape(len(directions), -1)
+        directions = directions.swapaxes(0, 1).reshape(directions.shape[1], -1)
         cuts, part = np.unique(hearing.cut, return_inverse=True)
         beyond, shares = cuts >= 0, np.arange(len(directions)) < len(directions) - 1
         ridge = _RIDGE + _RIDGE_ROWS / beyond[part].sum()

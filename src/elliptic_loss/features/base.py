@@ -1,19 +1,21 @@
 """What a kind of column has to provide: a `Column` that reads it, and `Encoder`s that make its features."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from msgspec.structs import astuple
 
+from elliptic_loss.arrays import in_blocks
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.numbers import TableMark
 from elliptic_loss.cells.text import ColumnText
 from elliptic_loss.data.targets import Target
+from elliptic_loss.features.coded import CodedRows
 from elliptic_loss.settings import Settings
 from elliptic_loss.stored import Record
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 QUANTITIES, GAPS, POINT_MASSES, INDICATORS, VECTORS, LEARNT = range(6)
 # Is told the share of a task that is done.
 Progress = Callable[[float], None]
+_NUMBERS_IN_CACHE = 50_000
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,19 @@ class Workspace:
     has_target: bool = False
 
 
+Encoding = Callable[[CodedRows, Workspace], np.ndarray]
+
+
+def of_numbers(columns: Sequence[int], compute: Callable[[np.ndarray], np.ndarray]) -> Encoding:
+    """Return the encoding that computes one feature from each of these columns of the coded numbers."""
+    places, rows = np.array(columns), _NUMBERS_IN_CACHE // len(columns) + 1
+
+    def block(numbers: np.ndarray) -> np.ndarray:
+        return compute(numbers[:, places]).astype(np.float32, copy=False)
+
+    return lambda coded, workspace: in_blocks(coded.numbers, rows=rows, compute=block)
+
+
 class Encoder(Record, tag_field="encoder"):
     """A fitted transform from one typed column to `width` features. A subclass's tag is its stored name."""
 
@@ -96,13 +112,17 @@ class Encoder(Record, tag_field="encoder"):
         """Features are sorted by this, and then by their columns' names."""
         return (self.section,)
 
-    def values_in(self, typed: pd.DataFrame) -> pd.Series:
-        """Return what it encodes of a typed frame."""
-        return typed[self.column]
-
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
-        """Write the features of the typed `values` into `block`, which is zeros of shape (rows, width)."""
+    def encode(self, rows: CodedRows, workspace: Workspace) -> np.ndarray:
+        """Return the features (rows, width). A type that has its own `together` does without this."""
         raise NotImplementedError
+
+    @classmethod
+    def together(cls, encoders: Sequence[Self], places: Mapping[str, int]) -> list[Encoding]:
+        """Return functions for the features of neighbouring encoders, given their columns' `places`.
+
+        One function for them all makes a row quick, and an exported graph small.
+        """
+        return [encoder.encode for encoder in encoders]
 
     def tensors(self) -> "dict[str, Tensor]":
         """Return the weights, if it has any, that a model file must hold beside its fields."""
@@ -125,8 +145,9 @@ class MissingIndicator(Encoder, tag="missing"):
 
     section = GAPS
 
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
-        block[:, 0] = values.isna()
+    @classmethod
+    def together(cls, encoders: Sequence[Self], places: Mapping[str, int]) -> list[Encoding]:
+        return [of_numbers([places[encoder.column] for encoder in encoders], np.isnan)]
 
 
 class Column(Record, tag_field="kind"):
@@ -150,6 +171,13 @@ class Column(Record, tag_field="kind"):
     def read(self, raw: RawColumn) -> Any:
         """Return the typed values as an array of floats, moments or text, with gaps as pandas has them."""
         raise NotImplementedError
+
+    def read_plain(self, cells: list[Any]) -> list[Any] | None:
+        """Return the coded numbers or the levels of a few cells, or None to have them `read`.
+
+        It is for cells that need no parsing, where the fixed cost of `read` would be all of the cost.
+        """
+        return None
 
     @classmethod
     def fit_encoders(cls, typed: pd.DataFrame, workspace: Workspace) -> list[Encoder]:

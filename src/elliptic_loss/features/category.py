@@ -1,31 +1,48 @@
 """Columns of categories."""
 
-from collections.abc import Iterable
-from typing import Any
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, singledispatch
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 from msgspec import field
-from sklearn.preprocessing import normalize
 
 from elliptic_loss import limits
+from elliptic_loss.arrays import may_have, on_rows
 from elliptic_loss.cells.meanings import names_a_code
 from elliptic_loss.cells.names import names_a_key
-from elliptic_loss.cells.ngrams import character_ngrams
+from elliptic_loss.cells.ngrams import character_ngrams, cosines, unit_rows
 from elliptic_loss.cells.spellings import Spelling, declared_spelling, feature_spelling, is_declared
 from elliptic_loss.cells.text import TEXT, ColumnText, matches
 from elliptic_loss.cells.truths import TRUTH, in_pair, mixed_pair, truth_pair
 from elliptic_loss.errors import InputError, setting
-from elliptic_loss.features.base import Column, Encoder, RawColumn, UnusedColumn, Workspace
+from elliptic_loss.features.base import (
+    Column,
+    Encoder,
+    Encoding,
+    RawColumn,
+    UnusedColumn,
+    Workspace,
+    of_numbers,
+)
+from elliptic_loss.features.coded import UNKNOWN, CodedRows, Levels
 from elliptic_loss.features.unused import FEW_ROWS, is_key
 from elliptic_loss.privacy import FEWEST_ROWS
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _MOST_INDICATORS = 512
 # A column with more levels is encoded through the target, and only its common ones get indicators.
 MANY_LEVELS, _COMMON_ROWS = 16, 20
 _LEVELS_OF_AN_ID = 100
-_LEAST_LIKENESS = 0.55
+# Just short of a fraction that counts of n-grams can reach, so that rounding decides nothing.
+_LEAST_LIKENESS = 0.54999
+LIKENESS_NGRAMS = 2, 3
 
 
 def room_for_levels(rows: int) -> int:
@@ -52,7 +69,7 @@ def is_wordy(typed: pd.Series) -> bool:
     return bool(2 * words[words.str.len() >= 4].nunique() > len(levels))
 
 
-class OneHot(Encoder, tag="one-hot"):
+class OneHot(Encoder, tag="one-hot", dict=True):
     """An encoder with an indicator for each of some levels. Any other level is all zeros.
 
     If they are `wordy`, another level is shared among those that are spelt much like it (Cerda et al. 2018).
@@ -65,19 +82,55 @@ class OneHot(Encoder, tag="one-hot"):
     def width(self) -> int:
         return len(self.levels)
 
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
-        codes = pd.Index(self.levels).get_indexer(values)
-        rows = np.flatnonzero(codes >= 0)
-        block[rows, codes[rows]] = 1
-        if self.wordy and (unknown := (codes < 0) & values.notna().to_numpy()).any():
-            codes, others = pd.factorize(values[unknown])
-            block[unknown] = self._shares(others)[codes]
+    @classmethod
+    def together(cls, encoders: Sequence[Self], places: Mapping[str, int]) -> list[Encoding]:
+        indices = np.concatenate([np.arange(encoder.width, dtype=np.float64) for encoder in encoders])
+        columns = [places[encoder.column] for encoder in encoders for _ in encoder.levels]
+        exact = of_numbers(columns, lambda numbers: numbers == indices)
+        wordy = np.array([places[encoder.column] for encoder in encoders if encoder.wordy])
+        ends = np.cumsum([encoder.width for encoder in encoders]).tolist()
 
-    def _shares(self, others: Iterable[str]) -> np.ndarray:
-        new, known = (normalize(character_ngrams(texts, 2, 3)) for texts in (others, self.levels))
-        likeness = (new @ known.T).toarray()
-        mass = np.where(likeness >= _LEAST_LIKENESS, likeness**8, 0)
-        return mass / mass.sum(1, keepdims=True).clip(1e-30)
+        def encode(rows: CodedRows, workspace: Workspace) -> np.ndarray:
+            indicators = exact(rows, workspace)
+            if not may_have(rows.numbers[:, wordy] == UNKNOWN):
+                return indicators
+            blocks = (indicators[:, start:end] for start, end in pairwise([0, *ends]))
+            return np.concatenate([e.shared(rows, b) for e, b in zip(encoders, blocks, strict=True)], axis=1)
+
+        return [encode if len(wordy) else exact]
+
+    @cached_property
+    def ngrams(self) -> "sparse.csr_array":
+        return unit_rows(character_ngrams(self.levels, *LIKENESS_NGRAMS))
+
+    def shared(self, rows: CodedRows, indicators: np.ndarray) -> np.ndarray:
+        """Return the `indicators`, with those of unknown levels shared out."""
+        if not self.wordy:
+            return indicators
+
+        def shares(likeness: np.ndarray) -> np.ndarray:
+            mass = np.where(likeness >= _LEAST_LIKENESS, likeness**8, 0)
+            return mass / mass.sum(1, keepdims=True).clip(1e-30)
+
+        return by_likeness(rows.contents[self.column], rows[self.column] == UNKNOWN, self, shares, indicators)
+
+
+@singledispatch
+def by_likeness(
+    levels: Levels,
+    wanted: np.ndarray,
+    known: OneHot,
+    compute: Callable[[np.ndarray], np.ndarray],
+    otherwise: np.ndarray,
+) -> np.ndarray:
+    """Return `compute` of the cosines between the n-grams of the `wanted` rows and of the `known` levels."""
+
+    def of_codes(codes: np.ndarray) -> np.ndarray:
+        distinct, codes = np.unique(codes, return_inverse=True)
+        new = unit_rows(character_ngrams([levels.names[code] for code in distinct], *LIKENESS_NGRAMS))
+        return compute(cosines(new, known.ngrams))[codes]
+
+    return on_rows(wanted, levels.codes, compute=of_codes, otherwise=otherwise)
 
 
 class CategoryColumn(Column, tag="category"):
@@ -120,8 +173,22 @@ class CategoryColumn(Column, tag="category"):
 
     def read(self, raw: RawColumn) -> Any:
         text = self.spelling.present(raw.text, self.keeps_na)
-        levels = [in_pair(level, self.truths) for level in self.spelling.levels(text)]
+        levels = [self._level(each) for each in text.texts.to_pylist()]
         return pd.array(levels, dtype=TEXT).take(text.codes, allow_fill=True)
+
+    def read_plain(self, cells: list[Any]) -> list[Any] | None:
+        levels, gaps = list[str | None](), self.spelling.gaps(self.keeps_na)
+        for cell in cells:
+            if cell is None or (type(cell) is float and math.isnan(cell)):
+                levels.append(None)
+            elif type(cell) in (str, int, bool) and (text := str(cell)).isascii():
+                levels.append(None if (text := text.strip()).lower() in gaps else self._level(text))
+            else:
+                return None
+        return levels
+
+    def _level(self, text: str) -> str:
+        return in_pair(self.spelling.level(text), self.truths)
 
     @classmethod
     def fit_encoders(cls, typed: pd.DataFrame, workspace: Workspace) -> list[Encoder]:

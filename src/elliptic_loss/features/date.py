@@ -1,6 +1,7 @@
 """Columns of dates and times."""
 
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,17 @@ from elliptic_loss.cells.meanings import names_a_date
 from elliptic_loss.cells.periods import Digits, digits_of, spelt_out
 from elliptic_loss.cells.text import VALUE_GAPS, matches
 from elliptic_loss.errors import InputError
-from elliptic_loss.features.base import QUANTITIES, Column, Encoder, RawColumn, UnusedColumn, Workspace
-from elliptic_loss.features.scaling import Scaling
+from elliptic_loss.features.base import (
+    QUANTITIES,
+    Column,
+    Encoder,
+    Encoding,
+    RawColumn,
+    UnusedColumn,
+    Workspace,
+    of_numbers,
+)
+from elliptic_loss.features.scaling import Scaling, side_by_side
 from elliptic_loss.features.unused import is_constant
 
 _CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
@@ -23,8 +33,16 @@ Zones = Literal["all", "times", "none"]
 
 
 def days_of(moments: pd.Series, period: float = 0.0, phase: float = 0.0) -> np.ndarray:
-    days = (moments.to_numpy("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "D")
-    return np.sin(2 * np.pi * (days % period / period + phase)) if period else days
+    days = _days(moments.to_numpy("datetime64[ms]"))
+    return _cycle(days, period, phase) if period else days
+
+
+def _days(moments: np.ndarray) -> np.ndarray:
+    return (moments - np.datetime64(0, "ms")) / np.timedelta64(1, "D")
+
+
+def _cycle(days: np.ndarray, period: float | np.ndarray, phase: float | np.ndarray) -> np.ndarray:
+    return np.sin(2 * np.pi * (days % period / period + phase))
 
 
 def stray_times(moments: np.ndarray) -> np.ndarray:
@@ -49,8 +67,16 @@ class DateFeature(Encoder, tag="date"):
     period: float = 0.0
     phase: float = 0.0
 
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
-        block[:, 0] = self.scaling(days_of(values, self.period, self.phase))
+    @classmethod
+    def together(cls, encoders: Sequence[Self], places: Mapping[str, int]) -> list[Encoding]:
+        scaled = side_by_side(encoder.scaling for encoder in encoders)
+        periods, phases = np.array([(encoder.period or np.nan, encoder.phase) for encoder in encoders]).T
+        trends = np.isnan(periods)
+
+        def compute(days: np.ndarray) -> np.ndarray:
+            return scaled(np.where(trends, days, _cycle(days, periods, phases)))
+
+        return [of_numbers([places[encoder.column] for encoder in encoders], compute)]
 
 
 class DateColumn(Column, tag="date"):
@@ -102,13 +128,20 @@ class DateColumn(Column, tag="date"):
             _check_zones(dates, self.zones, "training")
         return dates.by_row(self.last_year)
 
+    def read_plain(self, cells: list[Any]) -> list[Any] | None:
+        if self.zones != "none" or not all(type(cell) is pd.Timestamp and cell.tz is None for cell in cells):
+            return None
+        return _days(np.array([cell.asm8 for cell in cells], "datetime64[ms]")).tolist()
+
     @classmethod
     def fit_encoders(cls, typed: pd.DataFrame, workspace: Workspace) -> list[Encoder]:
         encoders: list[Encoder] = []
         for name, moments in ((name, c.dropna()) for name, c in typed.items() if c.notna().any()):
+            # Placeholders such as 1900-01-01 would squeeze all real dates into one value.
+            real = moments[stray_times(days_of(moments)) == 0]
+            moments = real if real.nunique() > 1 else moments
             # A cycle seen only once cannot be told from a trend.
-            span = np.ptp((days := days_of(moments))[stray_times(days) == 0])
-            periods = [period for period in _CYCLES_IN_DAYS if span >= 2 * period]
+            periods = [period for period in _CYCLES_IN_DAYS if np.ptp(days_of(real)) >= 2 * period]
             for period, phase in [
                 (0.0, 0.0),
                 *((period, phase) for period in periods for phase in (0.0, 0.25)),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from elliptic_loss.features.base import VECTORS, Column, Encoder, RawColumn, Workspace
+from elliptic_loss.features.coded import CodedRows
 from elliptic_loss.features.scaling import VectorScaling
 from elliptic_loss.io.images.listings import are_image_paths
 from elliptic_loss.io.images.pictures import Picture, Pictures
@@ -60,11 +61,14 @@ class ImageEmbedding(Encoder, tag="image-embedding", dict=True):
 
         return embed_images(Pictures(values), self.backbone, self.body, workspace, self.patches)
 
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
+    def encode(self, rows: CodedRows, workspace: Workspace) -> np.ndarray:
+        values = rows.contents[self.column]
         if self.scaling is None:  # Only published weights give features that another run can reuse.
-            block[:] = self.embed(values, Workspace(workspace.settings))
-        elif (present := values.notna().to_numpy()).any():
+            return self.embed(values, Workspace(workspace.settings))
+        block = np.zeros((len(values), self.width), np.float32)
+        if (present := values.notna().to_numpy()).any():
             block[present] = self.scaling(self.embed(values[present], workspace))
+        return block
 
     def tensors(self) -> "dict[str, Tensor]":
         return self.body.state_dict()

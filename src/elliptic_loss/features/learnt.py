@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import pandas as pd
 from msgspec.structs import replace
 
 from elliptic_loss.features.base import LEARNT, Encoder, Workspace
+from elliptic_loss.features.coded import CodedRows
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,11 +31,11 @@ class TargetEncoder(Encoder, dict=True):
     def width(self) -> int:
         return self.outputs
 
-    def learner(self, values: pd.Series) -> Learner:
+    def learner(self, rows: CodedRows) -> Learner:
         """Do once what all sets of these training rows have in common."""
         raise NotImplementedError
 
-    def features(self, arrays: Arrays, values: pd.Series) -> np.ndarray:
+    def features(self, arrays: Arrays, rows: CodedRows) -> np.ndarray:
         raise NotImplementedError
 
     def having_learnt(self, arrays: Arrays) -> Self:
@@ -43,9 +43,10 @@ class TargetEncoder(Encoder, dict=True):
         vars(copy)["arrays"] = arrays
         return copy
 
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
+    def encode(self, rows: CodedRows, workspace: Workspace) -> np.ndarray:
         if "arrays" in vars(self):
-            block[:] = self.features(vars(self)["arrays"], values)
+            return self.features(vars(self)["arrays"], rows)
+        return np.zeros((len(rows.numbers), self.width), np.float32)
 
     def tensors(self) -> "dict[str, Tensor]":
         import torch
@@ -66,9 +67,3 @@ def weighted_deviations(y: np.ndarray, weights: np.ndarray, outputs: int) -> np.
     share = weights / (weights.sum() or 1)
     centred = y - share @ y
     return centred * weights[:, None] / np.sqrt(share @ centred**2).clip(1e-6)
-
-
-def lookup(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Return the place of each wanted key among the sorted `keys`, or their number for one that is absent."""
-    place = keys.searchsorted(wanted)
-    return np.where(np.append(keys, -1)[place] == wanted, place, len(keys))

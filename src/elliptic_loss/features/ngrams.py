@@ -1,17 +1,21 @@
 """Scores of prose and of dirty strings, from a ridge regression on their hashed n-grams."""
 
 from collections.abc import Iterator, Sequence
+from functools import singledispatch
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.preprocessing import normalize
 
-from elliptic_loss.cells.ngrams import BUCKETS, character_ngrams, word_ngrams
+from elliptic_loss.cells.ngrams import BUCKETS, character_ngrams, in_buckets, word_ngrams
 from elliptic_loss.features.category import has_many_levels, is_wordy
+from elliptic_loss.features.coded import CodedRows, Levels
 from elliptic_loss.features.learnt import GAIN, Arrays, Learner, TargetEncoder, weighted_deviations
 from elliptic_loss.features.scaling import clipped
 from elliptic_loss.privacy import FEWEST_ROWS
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 _MOST_NGRAMS, _MOST_OUTPUTS, _ROOM = 100_000, 32, 256
 # The penalty and the steps of conjugate gradients. A level's rows agree far more than texts with one word do.
@@ -27,22 +31,33 @@ class NgramScore(TargetEncoder, tag="ngram-score"):
 
     prose: bool
 
-    def _counts(self, texts: Sequence[str]) -> sparse.csr_array:
-        characters = character_ngrams(texts, 4 if self.prose else 3, 4)
-        return sparse.hstack([word_ngrams(texts), characters], "csr")
+    @property
+    def character_ngrams(self) -> tuple[int, int]:
+        """The length of the shortest and of the longest."""
+        return 4 if self.prose else 3, 4
 
-    def learner(self, values: pd.Series) -> Learner:
-        codes, texts = pd.factorize(values.fillna(""))
-        counts, rows = self._counts(texts), len(values)
+    def counts(self, cells: Levels | pd.Series) -> tuple["sparse.csr_array", np.ndarray]:
+        """Return the n-grams of the distinct texts, and which of those each row has."""
+        from scipy import sparse
+
+        names, codes = cells if isinstance(cells, Levels) else Levels.of(cells)
+        texts = [*names, ""] if (codes < 0).any() else names
+        both = [word_ngrams(texts), character_ngrams(texts, *self.character_ngrams)]
+        return sparse.hstack(both, "csr"), np.where(codes < 0, len(names), codes)
+
+    def learner(self, rows: CodedRows) -> Learner:
+        from scipy import sparse
+
+        (counts, codes), size = self.counts(rows.contents[self.column]), len(rows.numbers)
         holders = np.bincount(counts.indices, np.bincount(codes).repeat(np.diff(counts.indptr)))
         buckets = np.flatnonzero(holders >= FEWEST_ROWS)
         buckets = np.sort(buckets[np.argsort(-holders[buckets], kind="stable")[:_MOST_NGRAMS]])
         vocabulary: Arrays = {
             "buckets": buckets,
-            "idf": (1 + np.log(rows / holders[buckets])).astype(np.float32),
+            "idf": (1 + np.log(size / holders[buckets])).astype(np.float32),
         }
         x = _tf_idf(counts, **vocabulary)
-        members = sparse.csr_array((np.ones(rows, np.float32), (codes, np.arange(rows))))
+        members = sparse.csr_array((np.ones(size, np.float32), (codes, np.arange(size))))
 
         def learn(y: np.ndarray, sets: np.ndarray) -> Iterator[tuple[Arrays, np.ndarray]]:
             step = max(_SYSTEMS_AT_ONCE // self.outputs, 1)
@@ -56,10 +71,14 @@ class NgramScore(TargetEncoder, tag="ngram-score"):
 
         return learn
 
-    def features(self, arrays: Arrays, values: pd.Series) -> np.ndarray:
-        codes, texts = pd.factorize(values.fillna(""))
-        x = _tf_idf(self._counts(texts), arrays["buckets"], arrays["idf"])
-        return clipped(x @ arrays["weights"])[codes]
+    def features(self, arrays: Arrays, rows: CodedRows) -> np.ndarray:
+        return clipped(ridge_scores(rows.contents[self.column], self, arrays))
+
+
+@singledispatch
+def ridge_scores(cells: Levels | pd.Series, encoder: NgramScore, arrays: Arrays) -> np.ndarray:
+    counts, codes = encoder.counts(cells)
+    return (_tf_idf(counts, arrays["buckets"], arrays["idf"]) @ arrays["weights"])[codes]
 
 
 def ngram_scores(typed: pd.DataFrame, prose: Sequence[str], outputs: int) -> list[NgramScore]:
@@ -69,21 +88,21 @@ def ngram_scores(typed: pd.DataFrame, prose: Sequence[str], outputs: int) -> lis
     return [NgramScore(str(name), width, name in prose) for name in names]
 
 
-def _tf_idf(counts: sparse.csr_array, buckets: np.ndarray, idf: np.ndarray) -> sparse.csr_array:
+def _tf_idf(counts: "sparse.csr_array", buckets: np.ndarray, idf: np.ndarray) -> "sparse.csr_array":
     """Words and characters each come to a length of 1, so that neither outweighs the other."""
-    x = sparse.csr_array((counts.shape[0], 0), dtype=np.float32)
-    for part in (own for own in (buckets < BUCKETS, buckets >= BUCKETS) if own.any()):
-        block = counts[:, buckets[part]]
-        block.data = (1 + np.log(block.data)) * idf[part][block.indices]
-        x = sparse.hstack([x, normalize(block, copy=False)], "csr")
+    x = in_buckets(counts, buckets)
+    x.data = (1 + np.log(x.data)) * idf[x.indices]
+    parts = 2 * np.arange(x.shape[0]).repeat(np.diff(x.indptr)) + (buckets[x.indices] >= BUCKETS)
+    x.data /= np.sqrt(np.bincount(parts, np.square(x.data)))[parts]
     return x
 
 
 def ridge(
-    x: sparse.csr_array, totals: np.ndarray, sizes: np.ndarray, penalty: float, steps: int
+    x: "sparse.csr_array", totals: np.ndarray, sizes: np.ndarray, penalty: float, steps: int
 ) -> np.ndarray:
     """Solve (xᵀ·diag(sizes)·x + penalty)·w = xᵀ·totals for every column of the two, by conjugate gradients.
 
+    >>> from scipy import sparse
     >>> totals, sizes = np.array([[6.0], [4.0]]), np.array([[2.0], [0.0]])
     >>> ridge(sparse.csr_array(np.eye(2)), totals, sizes, penalty=1.0, steps=2).round(3)
     array([[2.],

@@ -1,6 +1,8 @@
 """Columns of numbers."""
 
 import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,14 +15,24 @@ from elliptic_loss.cells.spellings import feature_spelling, look_like_versions
 from elliptic_loss.cells.text import matches
 from elliptic_loss.cells.truths import TRUTH, mixed_pair
 from elliptic_loss.errors import InputError, setting
-from elliptic_loss.features.base import QUANTITIES, Column, Encoder, RawColumn, UnusedColumn, Workspace
+from elliptic_loss.features.base import (
+    QUANTITIES,
+    Column,
+    Encoder,
+    Encoding,
+    RawColumn,
+    UnusedColumn,
+    Workspace,
+    of_numbers,
+)
 from elliptic_loss.features.category import CategoryColumn
 from elliptic_loss.features.date import written_digits
 from elliptic_loss.features.point_masses import PointMass, fit_point_masses
-from elliptic_loss.features.scaling import Scaling
+from elliptic_loss.features.scaling import Scaling, side_by_side
 from elliptic_loss.features.unused import FEW_ROWS, is_constant, is_key
 
 _ARRAY_COLUMN = re.compile(r"x?\d+")
+_LARGEST = 1e300
 _SHORTEST_CODE = 5  # 0930 is more likely a time of day
 
 
@@ -31,8 +43,10 @@ class Standardised(Encoder, tag="standardised"):
 
     scaling: Scaling
 
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
-        block[:, 0] = self.scaling(values.to_numpy(np.float64))
+    @classmethod
+    def together(cls, encoders: Sequence[Self], places: Mapping[str, int]) -> list[Encoding]:
+        scaled = side_by_side(encoder.scaling for encoder in encoders)
+        return [of_numbers([places[encoder.column] for encoder in encoders], scaled)]
 
 
 class NumberColumn(Column, tag="number"):
@@ -80,6 +94,12 @@ class NumberColumn(Column, tag="number"):
     def read(self, raw: RawColumn) -> np.ndarray:
         notation = raw.hints.decimal, self.notation, raw.table_mark
         return read_numbers(raw.cells, raw.missing, *notation, self.text_is_missing)
+
+    def read_plain(self, cells: list[Any]) -> list[Any] | None:
+        for cell in cells:
+            if type(cell) not in (float, int) or abs(cell) > _LARGEST:
+                return None
+        return cells
 
     @classmethod
     def fit_encoders(cls, typed: pd.DataFrame, workspace: Workspace) -> list[Encoder]:

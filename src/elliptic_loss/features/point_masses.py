@@ -1,10 +1,13 @@
 """Point masses: numbers that act as categories, such as a standard fee or 999 for "unknown"."""
 
+from collections.abc import Mapping, Sequence
+from typing import Self
+
 import numpy as np
 import pandas as pd
 from scipy.ndimage import percentile_filter
 
-from elliptic_loss.features.base import POINT_MASSES, Encoder, Workspace
+from elliptic_loss.features.base import POINT_MASSES, Encoder, Encoding, of_numbers
 from elliptic_loss.features.category import room_for_levels
 
 # Indicators on fewer rows are mostly fitted to noise.
@@ -30,8 +33,15 @@ class PointMass(Encoder, tag="point-mass"):
     def order(self) -> tuple[int, ...]:
         return self.section, -self.rows
 
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
-        block[single_precision(values) == self.value] = _HEIGHT
+    @classmethod
+    def together(cls, encoders: Sequence[Self], places: Mapping[str, int]) -> list[Encoding]:
+        values = np.array([encoder.value for encoder in encoders], np.float32)
+
+        def compute(numbers: np.ndarray) -> np.ndarray:
+            with np.errstate(over="ignore"):
+                return (numbers.astype(np.float32) == values) * np.float32(_HEIGHT)
+
+        return [of_numbers([places[encoder.column] for encoder in encoders], compute)]
 
 
 def fit_point_masses(typed: pd.DataFrame) -> list[PointMass]:

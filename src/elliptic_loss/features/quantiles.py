@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from elliptic_loss.arrays import zero_for_nan
 from elliptic_loss.features.base import Encoder, Workspace
+from elliptic_loss.features.coded import CodedRows
 from elliptic_loss.features.date import days_of
 from elliptic_loss.features.scaling import Scaling
 from elliptic_loss.privacy import microaggregated
@@ -59,5 +61,5 @@ class NormalScore(Encoder, tag="normal-score"):
         kept = np.unique(scores.searchsorted(np.linspace(scores[0], scores[-1], _KNOTS)))
         return cls(str(column.name), tuple(points[kept].tolist()), tuple(scores[kept].tolist()))
 
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
-        block[:, 0] = np.nan_to_num(np.interp(np.asarray(quantities_of(values)), self.knots, self.scores))
+    def encode(self, rows: CodedRows, workspace: Workspace) -> np.ndarray:
+        return zero_for_nan(np.interp(rows[self.column], self.knots, self.scores))[:, None]

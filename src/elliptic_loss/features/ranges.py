@@ -1,10 +1,12 @@
 """The range that the training rows span in each quantity, and how far new rows lie beyond it."""
 
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import replace
 
+from elliptic_loss.arrays import may_have
 from elliptic_loss.data.sampling import at_most
 from elliptic_loss.features.scaling import clipped, unclipped
 from elliptic_loss.privacy import POOLED_ROWS
@@ -18,7 +20,7 @@ _MOST_ROWS = 20_000
 _SOON, _USUAL_HORIZON = 0.02, 0.2
 
 
-class Ranges(Record):
+class Ranges(Record, dict=True):
     """The `low` and `high` ends of the quantities, which are the first features, as z-scores.
 
     `widths` are the lengths of those ranges over all training rows, and `time` is the place of the feature
@@ -51,17 +53,27 @@ class Ranges(Record):
         part = self.fit(features, len(self.low))
         return replace(self, low=part.low, high=part.high)
 
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return np.array([self.low, self.high])
+
+    @cached_property
+    def _clipped_ends(self) -> np.ndarray:
+        return clipped(self._ends).astype(np.float32)
+
     def excess(self, features: np.ndarray) -> np.ndarray:
         """Return how far each quantity lies above its range, or below it if negative: (N, quantities)."""
         z = unclipped(features[:, : len(self.low)])
-        excess = z - z.clip(self.low, self.high)
-        if self.time is not None:
-            excess[self._has_placeholder(features), self.time] = 0
-        return excess
+        excess = z - z.clip(*self._ends)
+        return excess if self.time is None else self._unless_placeholder(z[:, self.time], excess, 0)
 
-    def _has_placeholder(self, features: np.ndarray) -> np.ndarray:
-        z, (low, high) = unclipped(features[:, self.time]), self.fences
-        return (z < (-np.inf if low is None else low)) | (z > (np.inf if high is None else high))
+    def _unless_placeholder(self, time: np.ndarray, values: np.ndarray, otherwise: Any) -> np.ndarray:
+        """Return the `values` (N, d), with `otherwise` as the time of rows whose z-score is a placeholder."""
+        if self.fences == (None, None):
+            return values
+        low, high = self.fences
+        stray = (time < (-np.inf if low is None else low)) | (time > (np.inf if high is None else high))
+        return np.where(stray[:, None] & (np.arange(values.shape[1]) == self.time), otherwise, values)
 
     def path(self, features: np.ndarray) -> np.ndarray:
         """Return the part of the excess along which a trend may be continued."""
@@ -71,33 +83,34 @@ class Ranges(Record):
     def horizon(self, features: np.ndarray) -> np.ndarray:
         """Return the time after the training period, or before it, in lengths of that period: (N,)."""
         if (time := self.time) is None or not self.widths[time]:
-            return np.full(len(features), _USUAL_HORIZON if self.later else 0.0)
+            return np.full_like(features[:, 0], _USUAL_HORIZON if self.later else 0.0, np.float64)
         return abs(self.excess(features)[:, time]) / self.widths[time]
 
     def just_after(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the features with the marked rows dated to just after the training period."""
-        if (time := self.time) is None or not rows.any():
+        if (time := self.time) is None or not may_have(rows):
             return features
-        dated = features.copy()
-        dated[rows, time] = clipped(np.array(self.high[time] + _SOON * self.widths[time]))
-        return dated
+        soon = np.float32(clipped(np.array(self.high[time] + _SOON * self.widths[time])))
+        return np.where(rows[:, None] & (np.arange(features.shape[1]) == time), soon, features)
 
     def age(self, features: np.ndarray) -> np.ndarray:
         """Return the time before the end of the training period, in its lengths, or 0 if it is unknown."""
         if (time := self.time) is None or not self.widths[time]:
-            return np.zeros(len(features))
+            return np.zeros_like(features[:, 0], np.float64)
         return (self.high[time] - unclipped(features[:, time])).clip(0) / self.widths[time]
 
     def within_period(self, features: np.ndarray) -> np.ndarray:
         """Return the features with time stopped at the ends of the period, since no network saw another."""
         if (time := self.time) is None:
             return features
-        stopped, real = features.copy(), ~self._has_placeholder(features)
-        stopped[real, time] = features[real, time].clip(*clipped(np.array([self.low[time], self.high[time]])))
-        return stopped
+        stopped = self._stopped(features, slice(time, time + 1))
+        return self._unless_placeholder(unclipped(features[:, time]), stopped, features)
 
     def within(self, features: np.ndarray) -> np.ndarray:
         """Return the features with every quantity stopped at the ends of its range."""
-        stopped, count = features.copy(), len(self.low)
-        stopped[:, :count] = features[:, :count].clip(*clipped(np.array([self.low, self.high])))
-        return stopped
+        return self._stopped(features, slice(len(self.low)))
+
+    def _stopped(self, features: np.ndarray, quantities: slice) -> np.ndarray:
+        ends = np.float32([[-np.inf], [np.inf]]).repeat(features.shape[1], 1)
+        ends[:, quantities] = self._clipped_ends[:, quantities]
+        return features.clip(*ends)

@@ -1,10 +1,13 @@
 """Standardising numbers, so that one σ suits every feature and no outlier dominates a distance."""
 
 import math
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Self
 
 import numpy as np
 
+from elliptic_loss.arrays import in_blocks, zero_for_nan
 from elliptic_loss.stored import Record
 
 # Features level off towards this many standard deviations.
@@ -39,9 +42,18 @@ class Scaling(Record):
         return cls(float((inner / size).mean() * size), float((inner / size).std() * size))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            z = np.nan_to_num((values - self.centre) / self.spread).clip(-1e6, 1e6)
-        return clipped(z)
+        return _scaled(values, self.centre, self.spread)
+
+
+def _scaled(values: np.ndarray, centre: float | np.ndarray, spread: float | np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return clipped(zero_for_nan((values - centre) / spread).clip(-1e6, 1e6))
+
+
+def side_by_side(scalings: Iterable[Scaling]) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the function that gives each column of a float64 matrix its own scaling."""
+    centre, spread = np.array([(each.centre, each.spread) for each in scalings]).T.copy()
+    return partial(_scaled, centre=centre, spread=spread)
 
 
 class VectorScaling(Record):
@@ -67,7 +79,12 @@ class VectorScaling(Record):
         return max(len(self.dimensions), 1)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        scaled = np.zeros((len(vectors), self.width), np.float32)
-        for position, (index, scaling) in enumerate(self.dimensions):
-            scaled[:, position] = scaling(vectors[:, index].astype(np.float64))
-        return scaled
+        if not self.dimensions:
+            return np.zeros_like(vectors[:, :1], np.float32)
+        kept = np.array([index for index, _ in self.dimensions])
+        scaled = side_by_side(scaling for _, scaling in self.dimensions)
+        return in_blocks(
+            vectors,
+            rows=128,
+            compute=lambda some: scaled(some[:, kept].astype(np.float64)).astype(np.float32),
+        )

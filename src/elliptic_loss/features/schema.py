@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, Union
 
 import pandas as pd
 
 from elliptic_loss.cells.hints import Hints
 from elliptic_loss.cells.names import ColumnFinder, listed, names_a_key, names_an_index
-from elliptic_loss.cells.numbers import table_mark
+from elliptic_loss.cells.numbers import TableMark, table_mark
 from elliptic_loss.cells.prose import mean_words
 from elliptic_loss.data.targets import Target
 from elliptic_loss.errors import InputError
@@ -30,6 +30,8 @@ else:
 _NO_HINTS = Hints()
 # Gives the reading of a column, of which the user may have declared the kind.
 Rule = Callable[[RawColumn, type[Column] | None], Column]
+# A column, its position in a frame, and its marks for gaps there.
+Source = tuple[Column, int, tuple[str, ...]]
 
 
 def _infer_column(raw: RawColumn, declared: type[Column] | None) -> Column:
@@ -37,12 +39,12 @@ def _infer_column(raw: RawColumn, declared: type[Column] | None) -> Column:
     return next(filter(None, (kind.infer(raw) for kind in ([declared] if declared else kinds))))
 
 
-class Schema(Record):
+class Schema(Record, dict=True):
     """The reading of every column of the training table, used or not, in its order."""
 
     columns: tuple[StoredColumn, ...]
 
-    @property
+    @cached_property
     def used(self) -> list[Column]:
         return [column for column in self.columns if not isinstance(column, UnusedColumn)]
 
@@ -107,7 +109,33 @@ class Schema(Record):
 
     def read(self, frame: pd.DataFrame, hints: Hints = _NO_HINTS) -> pd.DataFrame:
         """Return the used columns, typed, in the order and under the names that they had at fit."""
+        sources, mark = self.sources(frame, hints), cache(partial(table_mark, frame))
+        typed = {column.name: _read(frame, column, at, marks, hints, mark) for column, at, marks in sources}
+        return pd.DataFrame(typed, index=frame.index)
+
+    def read_few(self, frame: pd.DataFrame, hints: Hints) -> dict[str, Any]:
+        """As `read`, but a column of plain cells is the list that `Column.read_plain` makes of it."""
+        sources, cells, typed = (
+            self.sources(frame, hints),
+            frame.to_numpy(object).T.tolist(),
+            dict[str, Any](),
+        )
+        for column, position, marks in sources:
+            if marks or (own := column.read_plain(cells[position])) is None:
+                own = _read(frame, column, position, marks, hints, partial(table_mark, frame))
+                own = pd.Series(own, frame.index)
+            typed[column.name] = own
+        return typed
+
+    def sources(self, frame: pd.DataFrame, hints: Hints) -> list[Source]:
+        """Find each used column in a frame. A model that serves is shown the same names again and again."""
         check_size(*frame.shape)
+        asked, (answered, found) = (frame.columns.tolist(), hints.missing), vars(self).get("last", (None, []))
+        if asked != answered:
+            vars(self)["last"] = asked, (found := self._find(frame, hints))
+        return found
+
+    def _find(self, frame: pd.DataFrame, hints: Hints) -> list[Source]:
         find, used, names = ColumnFinder(frame), self.used, self.kinds
         labels = {column.name: find(column.name) for column in used if column.name in find}
         # Where the training table had both x and X, neither stands in for the other.
@@ -120,13 +148,15 @@ class Schema(Record):
                 f"The model needs columns that the table lacks: {listed(absent)}. "
                 f"The table has {listed(frame.columns)}."
             )
-        mark = cache(partial(table_mark, frame))
         missing = _by_label((pair for pair in hints.missing if pair[0] in find), find)
-        typed = {}
-        for column in used:
-            marks = column.missing + missing.get(label := labels[column.name], ())
-            typed[column.name] = column.read(RawColumn(frame[label], marks, hints, mark))
-        return pd.DataFrame(typed, index=frame.index)
+        position = {label: place for place, label in enumerate(frame.columns)}
+        return [(c, position[labels[c.name]], c.missing + missing.get(labels[c.name], ())) for c in used]
+
+
+def _read(
+    frame: pd.DataFrame, column: Column, position: int, marks: tuple[str, ...], hints: Hints, mark: TableMark
+) -> Any:
+    return column.read(RawColumn(frame[frame.columns[position]], marks, hints, mark))
 
 
 def _by_label(pairs: Iterable[tuple[str, str]], find: ColumnFinder) -> dict[Any, tuple[str, ...]]:

@@ -5,13 +5,12 @@ from itertools import combinations, islice
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.utils import murmurhash3_32
 
 from elliptic_loss import limits
-from elliptic_loss.cells.text import spell
+from elliptic_loss.arrays import looked_up, places_of
 from elliptic_loss.features.category import MANY_LEVELS, has_many_levels, is_wordy
-from elliptic_loss.features.learnt import GAIN, Arrays, Learner, TargetEncoder, lookup, weighted_deviations
+from elliptic_loss.features.coded import CodedRows
+from elliptic_loss.features.learnt import GAIN, Arrays, Learner, TargetEncoder, weighted_deviations
 from elliptic_loss.features.scaling import clipped
 from elliptic_loss.privacy import FEWEST_ROWS
 
@@ -35,15 +34,17 @@ class LevelStatistics(TargetEncoder, tag="level-statistics"):
     def width(self) -> int:
         return self.outputs + 1
 
-    def values_in(self, typed: pd.DataFrame) -> pd.Series:
-        keys = _hashes(typed[self.column])
-        return pd.Series(keys if self.other is None else keys << 31 | _hashes(typed[self.other]))
+    def _keys(self, rows: CodedRows) -> np.ndarray:
+        keys = rows.hashes(self.column)
+        return keys if self.other is None else keys * 2**31 + rows.hashes(self.other)
 
-    def learner(self, values: pd.Series) -> Learner:
-        keys, counts = np.unique(values, return_counts=True)
+    def learner(self, rows: CodedRows) -> Learner:
+        from scipy import sparse
+
+        keys, counts = np.unique(own := self._keys(rows), return_counts=True)
         keys = np.sort(keys[np.argsort(-counts, kind="stable")[:_MOST_KEYS]])
-        level, rows = lookup(keys, values.to_numpy()), len(values)
-        members = sparse.csr_array((np.ones(rows), (level, np.arange(rows))), (len(keys) + 1, rows))
+        level, size = places_of(own, keys), len(own)
+        members = sparse.csr_array((np.ones(size), (level, np.arange(size))), (len(keys) + 1, size))
 
         def learn(y: np.ndarray, sets: np.ndarray) -> Iterator[tuple[Arrays, np.ndarray]]:
             for weights in sets:
@@ -57,8 +58,8 @@ class LevelStatistics(TargetEncoder, tag="level-statistics"):
 
         return learn
 
-    def features(self, arrays: Arrays, values: pd.Series) -> np.ndarray:
-        return arrays["table"][lookup(arrays["keys"], values.to_numpy())]
+    def features(self, arrays: Arrays, rows: CodedRows) -> np.ndarray:
+        return looked_up(places_of(self._keys(rows), arrays["keys"]), arrays["table"])
 
 
 def level_statistics(typed: pd.DataFrame, outputs: int) -> list[LevelStatistics]:
@@ -95,10 +96,3 @@ def _holds_codes(cells: pd.Series) -> bool:
         and np.ptp(repeated) >= 20 * len(counts)
         and (repeated % 5 == 0).mean() < 0.4
     )
-
-
-def _hashes(cells: pd.Series) -> np.ndarray:
-    """Return 31 bits for each cell. A gap is a level of its own."""
-    codes, levels = pd.factorize(cells)
-    hashes = [murmurhash3_32(spell(level), positive=True) >> 1 for level in levels]
-    return np.array([*hashes, 0], np.int64)[codes]

@@ -15,6 +15,7 @@ from elliptic_loss.cells.names import names_a_key
 from elliptic_loss.cells.prose import is_prose
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import VECTORS, Column, Encoder, RawColumn, Workspace
+from elliptic_loss.features.coded import CodedRows
 from elliptic_loss.features.scaling import VectorScaling
 from elliptic_loss.settings import Settings
 
@@ -74,10 +75,12 @@ class SentenceEmbedding(Encoder, tag="sentence-embedding", dict=True):
             return vectors
         return vectors @ np.frombuffer(self.components, np.float32).reshape(vectors.shape[1], -1)
 
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
+    def encode(self, rows: CodedRows, workspace: Workspace) -> np.ndarray:
+        block = np.zeros((len(values := rows.contents[self.column]), self.width), np.float32)
         if values.notna().any():
             vectors, codes = self._embedded(values, workspace)
             block[codes >= 0] = self.scaling(self._projected(vectors))[codes[codes >= 0]]
+        return block
 
     def stored_under(self, position: int) -> str:
         return "sentence-encoder"

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from elliptic_loss.cells.text import GAPS, place
 from elliptic_loss.data.sampling import at_most
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import VECTORS, Column, Encoder, RawColumn, Workspace
+from elliptic_loss.features.coded import CodedRows
 from elliptic_loss.features.scaling import VectorScaling
 
 # A list as a text file has it, from Python, JSON or NumPy.
@@ -31,9 +33,16 @@ class ScaledVector(Encoder, tag="vector"):
     def width(self) -> int:
         return self.scaling.width
 
-    def fill(self, block: np.ndarray, values: pd.Series, workspace: Workspace) -> None:
-        if (present := values.notna().to_numpy()).any():
-            block[present] = self.scaling(_stacked(values[present]))
+    def encode(self, rows: CodedRows, workspace: Workspace) -> np.ndarray:
+        return scaled_vectors(rows.contents[self.column], self.scaling)
+
+
+@singledispatch
+def scaled_vectors(cells: pd.Series, scaling: VectorScaling) -> np.ndarray:
+    block = np.zeros((len(cells), scaling.width), np.float32)
+    if (present := cells.notna().to_numpy()).any():
+        block[present] = scaling(_stacked(cells[present]))
+    return block
 
 
 class VectorColumn(Column, tag="vector"):

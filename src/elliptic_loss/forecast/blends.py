@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+
+from elliptic_loss.arrays import expit
 
 GROWTH, FAR_GROWTH = 2, 3  # The places in θ of the weights on distance.
 _LANDSCAPE = 4, 5, 6  # The places in a classifier's θ of the weights on the landscape.
@@ -100,10 +101,12 @@ class ChanceOfError:
 
     @staticmethod
     def signals(evidence: Evidence) -> np.ndarray:
-        q, (observed, predicted) = evidence.own[:, 0], _log_odds(evidence.u, 0.05).T
+        q, nearby = evidence.own[:, 0], _log_odds(evidence.u, 0.05)
         own, excess = _log_odds(q, 1e-4), evidence.u[:, 0] - evidence.u[:, 1]
         blind = [_log_odds(q + (1 - q) * (excess - m).clip(0, 1), 1e-4) - own for m in (0, _CHANCE_EXCESS)]
-        return np.column_stack([np.ones_like(q), own, evidence.remoteness(), observed - predicted, *blind])
+        return np.column_stack(
+            [np.ones_like(q), own, evidence.remoteness(), nearby[:, 0] - nearby[:, 1], *blind]
+        )
 
     def expected(self, evidence: Evidence, theta: np.ndarray) -> np.ndarray:
         if np.array_equal(theta, self.plain(1)):
@@ -133,7 +136,7 @@ def blend_for(classification: bool) -> ChanceOfError | SquaredError:
 
 
 def _log_odds(q: np.ndarray, pad: float) -> np.ndarray:
-    return logit((q + pad) / (1 + 2 * pad))
+    return np.log((q + pad) / (1 + pad - q))
 
 
 def _minimise(

@@ -7,14 +7,16 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from elliptic_loss.arrays import in_blocks, looked_up, smallest
 from elliptic_loss.forecast.partition import bisect, sketch, tighten
-from elliptic_loss.landscape.graph import transition
-from elliptic_loss.landscape.neighbors import Neighbors
 
 MIN_ROWS = 10
 MAX_CLUSTERS = 512
 MAX_NUMBERS = 500_000
 NEIGHBORS = 8
+_ROWS_IN_CACHE = 256
+# A squared distance below this is rounding.
+_ON_TOP = 1e-10
 
 
 @dataclass(frozen=True)
@@ -50,22 +52,51 @@ class Clusters:
 
     def distance(self, x: np.ndarray) -> np.ndarray:
         """Return the distance from each row's features to the nearest cluster's."""
-        return self._by_features.query(x, 1)[0][:, 0]
+        centres = self._by_features
+
+        def distance(x: np.ndarray) -> np.ndarray:
+            nearest = smallest(centres.ranked(x), 1)[:, 0]
+            return np.sqrt(np.square(x - looked_up(nearest, centres.points)).sum(1))
+
+        return in_blocks(x, rows=_ROWS_IN_CACHE, compute=distance)
 
     def landscape(self, x: np.ndarray, p: np.ndarray) -> np.ndarray:
         """Return the graph landscape of the values, in the space of features and predictions."""
-        distance, j = self._by_both.query(np.hstack([x, p]), NEIGHBORS)
-        # Steps go as 1 / distance⁴: each cluster is a mean already, and 1 / distance would blur them again.
-        step = transition(distance**4, np.ones_like(distance))
-        return (step[..., None] * self.values[j]).sum(1)
+        centres = self._by_both
+
+        def landscape(x: np.ndarray, p: np.ndarray) -> np.ndarray:
+            ranked = centres.ranked(z := np.concatenate([x, p], axis=1).astype(np.float64))
+            j = smallest(ranked, min(NEIGHBORS, len(self.x)))
+            squared = np.take_along_axis(ranked, j, 1) - j * centres.step + np.square(z).sum(1, keepdims=True)
+            # Steps go as 1 / distance⁴: a cluster is a mean already, which 1 / distance would blur again.
+            step = np.square(1 / squared.clip(_ON_TOP))
+            return (step[..., None] * looked_up(j, self.values)).sum(1) / step.sum(1, keepdims=True)
+
+        return in_blocks(x, p, rows=_ROWS_IN_CACHE, compute=landscape)
 
     @cached_property
-    def _by_features(self) -> Neighbors:
-        return Neighbors(self.x)
+    def _by_features(self) -> "_Centres":
+        return _Centres(self.x)
 
     @cached_property
-    def _by_both(self) -> Neighbors:
-        return Neighbors(np.hstack([self.x, self.p]))
+    def _by_both(self) -> "_Centres":
+        return _Centres(np.hstack([self.x, self.p]))
+
+
+class _Centres:
+    """So few points that each is measured. A `step` for each place gives any tie to the earlier one."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points.astype(np.float64)
+        squares = np.square(self.points).sum(1)
+        self.step = 1e-12 * (1 + float(squares.max()))
+        self._slopes, self._offsets = -2 * self.points.T.copy(), squares + self.step * np.arange(len(points))
+
+    def ranked(self, x: np.ndarray) -> np.ndarray:
+        """Return the squared distances (rows, points) with their steps, less each row's own square."""
+        ranked = x.astype(np.float64, copy=False) @ self._slopes
+        ranked += self._offsets
+        return ranked
 
 
 def _averaging(labels: np.ndarray, rows: np.ndarray, n: int) -> sparse.csr_array:

@@ -101,11 +101,8 @@ class Conformal(Record):
         Both always hold the prediction. Each end is passed equally often, so they follow lopsided errors.
         """
         if prediction.proba is not None:
-            members = _class_scores(prediction) <= self._reach(prediction, coverage)
-            members[np.arange(len(members)), prediction.values] = True
-            return members
-        reach = self._reach(prediction, (1 + coverage) / 2).clip(0)
-        reach = reach.reshape(len(reach), len(self.tails) // 2, 2)
+            return (_class_scores(prediction) <= self._reach(prediction, coverage)) | _chosen(prediction)
+        reach = self._reach(prediction, (1 + coverage) / 2).clip(0).reshape(-1, len(self.tails) // 2, 2)
         return prediction.values[..., None] + _spread(prediction)[..., None] * reach * [-1, 1]
 
     def _reach(self, prediction: Prediction, level: float) -> np.ndarray:
@@ -148,14 +145,17 @@ def _scores(held_out: Prediction, truth: np.ndarray) -> list[np.ndarray]:
 
 
 def _spread(prediction: Prediction) -> np.ndarray:
-    loss = prediction.expected_loss if prediction.plain_loss is None else prediction.plain_loss
-    return np.sqrt(np.asarray(loss).clip(_TINY))[:, None]
+    loss = prediction.forecast if prediction.plain_loss is None else prediction.plain_loss
+    return np.sqrt(loss.clip(_TINY))[:, None]
+
+
+def _chosen(prediction: Prediction) -> np.ndarray:
+    return prediction.values[:, None] == np.arange(prediction.outputs.shape[1])
 
 
 def _class_scores(prediction: Prediction) -> np.ndarray:
     """Return each class's surprise, and 0 for the likeliest, where the forecast sets the chance of a miss."""
-    wrong = np.asarray(prediction.expected_loss)[:, None]
-    chosen = np.arange(prediction.outputs.shape[1]) == prediction.values[:, None]
+    wrong, chosen = prediction.forecast[:, None], _chosen(prediction)
     others = np.where(chosen, 0, prediction.outputs.clip(_TINY))
     chances = np.where(chosen, 1 - wrong, wrong * others / others.sum(1, keepdims=True).clip(_TINY))
     return np.where(chances == chances.max(1, keepdims=True), 0, -np.log(chances.clip(_TINY)))

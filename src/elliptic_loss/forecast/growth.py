@@ -124,10 +124,11 @@ class Growth(Record):
 
     def _signals(self, signs: Signs) -> np.ndarray:
         rows = signs.remoteness
-        kinds = np.c_[np.ones(len(signs.expected)), np.c_[signs.expected, signs.disagreement] / self.unit]
+        own = signs.expected / self.unit, signs.disagreement / self.unit
+        kinds = np.column_stack([np.ones_like(signs.expected), *own])
         far, very_far = (Gate.between(*ramp, self.reach)(rows)[:, None] for ramp in ((0.55, 1.2), (1.0, 2.0)))
-        later = rows.later[:, None] * kinds
-        return np.c_[later, rows.horizon, rows.horizon**2, far * kinds, very_far * kinds, self._beyond(rows)]
+        in_time = rows.later[:, None] * kinds, rows.horizon, rows.horizon**2
+        return np.column_stack([*in_time, far * kinds, very_far * kinds, self._beyond(rows)])
 
     def _beyond(self, rows: Remoteness) -> np.ndarray:
         return np.log((rows.distance / max(self.reach, 1)).clip(1))

@@ -16,7 +16,6 @@ from elliptic_loss.landscape.checks import finite
 _MAX_ROWS, _MAX_NUMBERS = 30_000, 16_000_000  # Larger data are sampled: the clusters are few anyway.
 _PREDICTION_SHARE = 0.5  # The predictions' spread in the landscape's space, as a share of the features'.
 _INSIDE = 0.99
-_BLOCK = 16_384
 
 
 class Forecast(NamedTuple):
@@ -85,7 +84,7 @@ class LossForecast:
             novelty: (N,) further distances from the training data, at right angles to the features.
             seed: Of the folds and the clusters.
         """
-        x, y, q = _read(features, predictions, chosen, classification)
+        x, y, q = _read(features, finite("The predictions", predictions), chosen, classification)
         losses, units = np.asarray(losses, np.float64), np.zeros(len(x)) if units is None else units
         novelty = np.zeros(len(x)) if novelty is None else novelty
         unit = 1.0 if classification else float(losses.mean())
@@ -131,22 +130,17 @@ class LossForecast:
     ) -> Forecast:
         """Forecast each row on its own, from arguments as in `fit`, and its `distance` if it has novelty."""
         x, y, q = _read(features, predictions, chosen, self.classification)
-        loss, distance = (
-            np.empty(len(x)),
-            self.distance(x, np.zeros(len(x))) if distance is None else distance,
-        )
-        for start in range(0, len(x), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            p, own = _coordinates(y[rows], q[rows], self.scales, self.classification)
-            evidence = Evidence(self.clusters.landscape(x[rows], p), distance[rows], own, self.scales.reach)
-            loss[rows] = self.scales.unit * blend_for(self.classification).expected(evidence, self.theta)
+        if distance is None:
+            distance = self.distance(x, np.zeros(len(x)))
+        p, own = _coordinates(y, q, self.scales, self.classification)
+        evidence = Evidence(self.clusters.landscape(x, p), distance, own, self.scales.reach)
+        loss = self.scales.unit * blend_for(self.classification).expected(evidence, self.theta)
         return Forecast(loss, distance, distance > self.scales.reach)
 
     def distance(self, features: np.ndarray, novelty: np.ndarray) -> np.ndarray:
         """Return each row's distance from the training data, where a typical held-out row is at 1."""
-        return (
-            np.hypot(self.clusters.distance(np.asarray(features, np.float32)), novelty) / self.scales.typical
-        )
+        nearest = self.clusters.distance(features.astype(np.float32, copy=False))
+        return np.hypot(nearest, novelty) / self.scales.typical
 
     def knowing_only(
         self, features: np.ndarray, predictions: np.ndarray, losses: np.ndarray, chosen: np.ndarray | None
@@ -176,10 +170,11 @@ def _read(
     features: np.ndarray, outputs: np.ndarray, chosen: np.ndarray | None, classification: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the features, the predictions, and q = 1 − p(chosen class), which is 0 for values."""
-    x, y = np.asarray(features, np.float32), finite("The predictions", outputs)
+    x, y = features.astype(np.float32, copy=False), outputs.astype(np.float64, copy=False)
     if not classification:
-        return x, y, np.zeros(len(y))
-    return x, y, (1 - y[np.arange(len(y)), y.argmax(1) if chosen is None else chosen]).clip(0, 1)
+        return x, y, np.zeros_like(y[:, 0])
+    own = y.max(1) if chosen is None else np.take_along_axis(y, chosen[:, None], 1)[:, 0]
+    return x, y, (1 - own).clip(0, 1)
 
 
 def _scales(x: np.ndarray, y: np.ndarray, classification: bool, unit: float, private: bool) -> Scales:

@@ -67,7 +67,7 @@ class Outlook:
     deviation: float = 0.0
 
     def add(self, prediction: Prediction) -> Self:
-        expected = np.asarray(prediction.expected_loss)
+        expected = prediction.forecast
         self.rows += len(expected)
         outside = np.asarray(prediction.outside)
         self.untested += int((outside if prediction.untested is None else prediction.untested).sum())

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
@@ -23,7 +22,10 @@ class Reasons(NamedTuple):
 
 
 def _scale(prediction: Prediction) -> np.ndarray:
-    return prediction.values if prediction.proba is None else logit(prediction.proba.clip(1e-15, 1 - 1e-15))
+    if prediction.proba is None:
+        return prediction.values
+    proba = prediction.proba.clip(1e-15, 1 - 1e-15)
+    return np.log(proba / (1 - proba))
 
 
 def default_output(model: FittedModel) -> int | None:
@@ -48,7 +50,7 @@ def explain(
     def near(features: np.ndarray) -> np.ndarray:
         return _scale(model.readout(ensemble_outputs(model.network, features)[0]))
 
-    known = model.within_period(typed, features)[1]
+    known = model.within_period(model.featurizer.coded(typed), features)[1]
     parts, baselines = shapley_parts(near, known, chosen, model.background, players)
     parts = players.by_column(parts, names)
     # What the second stage adds goes to the time for a later row, and else to each column by its part's size.

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from elliptic_loss.arrays import looked_up
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
-from elliptic_loss.extrapolation.experts import scorer
 from elliptic_loss.extrapolation.extrapolation import Extrapolation
 from elliptic_loss.extrapolation.mixture import Mixture
 from elliptic_loss.features.base import MissingIndicator, Workspace
+from elliptic_loss.features.coded import CodedRows
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
@@ -91,30 +92,35 @@ class FittedModel:
 
     def predict(self, frame: pd.DataFrame, forecast: bool = True) -> Prediction:
         """Answer the rows of a raw frame. Without the `forecast`, it gives no expected loss or distance."""
-        return self.predict_typed(self.read(frame), forecast)
+        return self.predict_coded(self.featurizer.read(frame, self.settings.hints), forecast)
 
     def predict_typed(
         self, typed: pd.DataFrame, forecast: bool = True, workspace: Workspace | None = None
     ) -> Prediction:
         """Answer the rows of a frame from `read`."""
-        return self.predict_features(typed, self.encode(typed, workspace), forecast)
+        return self.predict_coded(self.featurizer.coded(typed), forecast, workspace)
+
+    def predict_coded(
+        self, rows: CodedRows, forecast: bool, workspace: Workspace | None = None
+    ) -> Prediction:
+        """From here on, an export follows the same code. `arrays` has the rules for it."""
+        return self.predict_features(rows, self.encode(rows, workspace), forecast)
 
     @torch_defaults()
-    def encode(self, typed: pd.DataFrame, workspace: Workspace | None = None) -> np.ndarray:
-        """Return the features of a frame from `read`."""
-        return self.featurizer.transform(typed, workspace or Workspace(self.settings))
+    def encode(self, rows: CodedRows, workspace: Workspace | None = None) -> np.ndarray:
+        return self.featurizer.encode(rows, workspace or Workspace(self.settings))
 
-    def within_period(self, typed: pd.DataFrame, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def within_period(self, rows: CodedRows, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the features with undated rows dated, and those with time stopped where training did."""
         if self.extrapolation is None:
             return features, features
-        dated = (ranges := self.extrapolation.experts.ranges).just_after(features, self._lacks_time(typed))
+        ranges, undated = self.extrapolation.experts.ranges, self._lacks_time(rows)
+        dated = features if undated is None else ranges.just_after(features, undated)
         return dated, ranges.within_period(dated)
 
-    @torch_defaults()
-    def predict_features(self, typed: pd.DataFrame, features: np.ndarray, forecast: bool) -> Prediction:
+    def predict_features(self, rows: CodedRows, features: np.ndarray, forecast: bool) -> Prediction:
         """Answer rows whose features have been computed."""
-        far, (features, known) = self.extrapolation, self.within_period(typed, features)
+        far, (features, known) = self.extrapolation, self.within_period(rows, features)
         mean, variance = ensemble_outputs(self.network, known)
         prediction = self.readout(mean)
         threshold = self.settings.checked_threshold(0 if self.labels is None else len(self.labels))
@@ -122,32 +128,31 @@ class FittedModel:
             return prediction.at_threshold(threshold)
 
         features = self.forecast_scaling(features) if self.forecast_scaling else features
-        distance = self.forecast.distance(features, self.novelty(self.featurizer, typed))
+        distance = np.zeros_like(variance)
+        if forecast or (far is not None and far.mixture.gate is not None):
+            distance = self.forecast.distance(features, self.novelty(self.featurizer, rows))
         if far is not None:
-            rows = Remoteness(distance, far.experts.ranges.horizon(features))
-            own, wanted = scorer(self.network, self.readout, self.readout), far.mixture.takes_path(rows)
-            opinions = far.experts.opinions(self.readout.scores(prediction), features, own, wanted)
-            near, prediction = prediction, self.readout.from_scores(scores := far.mixture(opinions, rows))
-            if near.proba is None:  # The way through the scores would round a value off its bound.
-                prediction = Prediction(np.where(scores == opinions.near, near.values, prediction.values))
-        prediction = replace(prediction.at_threshold(threshold), variance=variance)
+            remoteness = Remoteness(distance, far.experts.ranges.horizon(features))
+            prediction, disagreement = far.mixed(
+                prediction, features, remoteness, self.network, self.readout, forecast
+            )
+        prediction = prediction.at_threshold(threshold)
         if not forecast:
             return prediction
-        prediction = with_forecast(prediction, features, distance, self.forecast)
-        nearby = np.asarray(prediction.expected_loss)
+        prediction = with_forecast(replace(prediction, variance=variance), features, distance, self.forecast)
+        nearby = prediction.forecast
         if far is not None:
-            prediction = far.growth.added_to(
-                prediction, Signs(nearby, rows, opinions.disagreement(self.readout))
-            )
-            prediction = replace(prediction, untested=self._lacks_time(typed) | prediction.untested)
+            prediction = far.growth.added_to(prediction, Signs(nearby, remoteness, disagreement))
+            if (undated := self._lacks_time(rows)) is not None:
+                prediction = replace(prediction, untested=undated | prediction.untested)
         return self._scaled_by_variance(prediction, nearby)
 
-    def _lacks_time(self, typed: pd.DataFrame) -> np.ndarray:
+    def _lacks_time(self, rows: CodedRows) -> np.ndarray | None:
         """Mark the rows with no time, if every training row had one. They are taken to be the next rows."""
         column = self.time and self.time.column
-        if column not in typed or MissingIndicator(str(column)) in self.featurizer.encoders:
-            return np.zeros(len(typed), bool)
-        return typed[column].isna().to_numpy()
+        if column not in rows.places or MissingIndicator(str(column)) in self.featurizer.encoders:
+            return None
+        return np.isnan(rows[str(column)])
 
     def _scaled_by_variance(self, prediction: Prediction, nearby: np.ndarray) -> Prediction:
         """Scale the `nearby` part of the forecast by the ensemble's variance, which clusters cannot resolve.
@@ -157,7 +162,7 @@ class FittedModel:
         if not self.usual_variance or prediction.variance is None:
             return prediction
         factor = (0.1 + prediction.variance / self.usual_variance) ** 0.2
-        plain = np.asarray(prediction.expected_loss)
+        plain = prediction.forecast
         return replace(prediction, expected_loss=plain - nearby + nearby * factor, plain_loss=plain)
 
     def outlook(self) -> Outlook:
@@ -180,5 +185,5 @@ class FittedModel:
     def in_users_terms(self, prediction: Prediction) -> np.ndarray:
         """Return the predicted labels, or the values in the shape that the target had."""
         if self.labels is not None:
-            return self.labels[prediction.values]
+            return looked_up(prediction.values, self.labels)
         return prediction.values[:, 0] if self.flat else prediction.values

@@ -53,9 +53,8 @@ class LearntFeatures:
 
     @cached_property
     def _learners(self) -> list[Learner]:
-        return [
-            encoder.learner(encoder.values_in(self._typed)) for encoder in self._featurizer.target_encoders
-        ]
+        rows = self._featurizer.coded(self._typed)
+        return [encoder.learner(rows) for encoder in self._featurizer.target_encoders]
 
     @cached_property
     def featurizer(self) -> Featurizer:

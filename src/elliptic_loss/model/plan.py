@@ -95,7 +95,8 @@ def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -
         recipe = image_recipe(rows, pretrained, epochs, batch_size, settings.accumulate)
         recipe = replace(recipe, **settings.recipe or {})
     else:
-        network = MLPConfig.for_table(data.features, featurizer.quantities, outputs, featurizer.continuous)
+        sizes = featurizer.quantities, outputs, featurizer.continuous
+        network = MLPConfig.for_table(data.features, *sizes, classes=bool(data.dataset.classes))
         recipe = table_recipe(rows, epochs)
         if featurizer.continuous > featurizer.quantities or featurizer.continuous >= _WIDE:
             linear_head = LinearConfig(featurizer.width, outputs)

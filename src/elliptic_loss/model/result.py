@@ -51,7 +51,7 @@ class Fit:
         """Calibrate intervals for what `held_out` gave, so that no row sets its own."""
         if self.timeline is not None:
             return self._later[1]
-        expected, (first, second) = np.asarray(prediction.expected_loss), self.halves
+        expected, (first, second) = prediction.forecast, self.halves
         pairs = (first, second), (second, first)
         return [(own, self.errors.conformal(self.truth, other, expected[other])) for own, other in pairs]
 

@@ -83,7 +83,7 @@ class Summary:
     @cached_property
     def errors(self) -> HeldOutErrors:
         (featurizer, _, features, _), stage, dataset = self._parts, self.stage, self.data.dataset
-        beyond = self._novelty(featurizer, self.data.typed)[stage.rows]
+        beyond = self._novelty(featurizer, featurizer.coded(self.data.typed))[stage.rows]
         units, weights = (
             None if a is None else a[stage.rows] for a in (codes_of(dataset.units), dataset.weights)
         )

@@ -10,5 +10,5 @@ new weights and `restore(tensors)` takes stored ones. Files name the configurati
 | `image.ImageNetwork` | Training a `backbone.Backbone` whole. Its body then becomes an encoder. |
 | `linear.Linear` | The head that is left of an `ImageNetwork`. |
 
-`devices` says where they run.
+`devices` says where they train, and `folded` is the form in which they predict.
 """

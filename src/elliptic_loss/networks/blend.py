@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from elliptic_loss.networks.folded import Layers
 from elliptic_loss.networks.linear import LinearConfig
 from elliptic_loss.networks.members import Members, Mix
 from elliptic_loss.networks.mlp import MLPConfig
@@ -40,3 +41,6 @@ class Blend(Members):
 
     def forward(self, x: Tensor, mix: Mix | None = None) -> Tensor:
         return torch.cat([part(own) for part, own in zip(self.parts, x.split(self._sizes), strict=True)])
+
+    def layers(self) -> list[Layers]:
+        return [layers for part in self.parts if isinstance(part, Members) for layers in part.layers()]

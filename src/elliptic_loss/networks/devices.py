@@ -122,7 +122,9 @@ def _float32() -> Iterator[None]:
 
 _FLOAT32 = _ProcessWide(_float32)
 # The idle threads of NumPy's and SciPy's own BLAS spin on the cores that torch is about to use.
-ONE_BLAS_THREAD = _ProcessWide(lambda: ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1))
+ONE_BLAS_THREAD = _ProcessWide(
+    lambda: ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
+)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from elliptic_loss.networks.folded import Layers
 from elliptic_loss.networks.members import Members, Mix, check_shapes
 from elliptic_loss.stored import Record
 
@@ -33,3 +34,6 @@ class Linear(Members):
         x = x if mix is None else mix(x)
         with torch.autocast(x.device.type, enabled=False):
             return torch.baddbmm(self.bias, x.to(self.weight.dtype), self.weight)
+
+    def layers(self) -> list[Layers]:
+        return [Layers((self.weight.detach().numpy(),), (self.bias.detach().numpy(),))]

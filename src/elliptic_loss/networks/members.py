@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from elliptic_loss.networks.folded import Folded, Layers, outputs_in_batches
+
 Mix = Callable[[Tensor], Tensor]
-_FEW_ROWS, _ROWS_IN_CACHE = 256, 4_096
-_IN_FLOAT64: "WeakKeyDictionary[Members, Members]" = WeakKeyDictionary()
+_FOLDED: "WeakKeyDictionary[Members, Folded]" = WeakKeyDictionary()
 
 
 def check_shapes(tensors: dict[str, Tensor], shapes: dict[str, tuple[int, ...]]) -> None:
@@ -36,6 +37,10 @@ class Members(nn.Module):
 
     def forward(self, x: Tensor, mix: Mix | None = None) -> Tensor:
         """`mix` combines rows, at the first hidden layer where the network has one to offer."""
+        raise NotImplementedError
+
+    def layers(self) -> list[Layers]:
+        """Return the same function of features, as `folded` computes it."""
         raise NotImplementedError
 
     def rates(self, name: str) -> tuple[float, float]:
@@ -69,23 +74,16 @@ class Members(nn.Module):
 
 
 def member_outputs_in_batches(network: Members, features: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield float64 outputs (M, rows, outputs) of a network that has finished training.
-
-    A few rows can afford float64, in which their batch cannot show in their answers.
-    """
-    x = torch.from_numpy(features)
-    if len(x) <= _FEW_ROWS:
-        if network not in _IN_FLOAT64:
-            _IN_FLOAT64[network] = deepcopy(network).double()
-        network, x = _IN_FLOAT64[network], x.double()
-    for batch in x.to(next(network.parameters()).dtype).split(max(_ROWS_IN_CACHE // len(network), _FEW_ROWS)):
-        with torch.no_grad():
-            outputs = network(batch.expand(len(network), -1, -1))
-        yield outputs.double().numpy()
+    """Yield float64 outputs (M, rows, outputs) of a network that has finished training."""
+    if (folded := _FOLDED.get(network)) is None:
+        folded = _FOLDED[network] = Folded(tuple(network.layers()))
+    return outputs_in_batches(features, folded)
 
 
 def ensemble_outputs(network: Members, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the members' mean output (rows, outputs), and their variance about it (rows,)."""
-    parts = [(each.mean(0), each.var(0).mean(1)) for each in member_outputs_in_batches(network, features)]
-    means, variances = zip(*parts, strict=True)
+    means, variances = [], []
+    for outputs in member_outputs_in_batches(network, features):
+        means.append(mean := outputs.sum(0) / outputs.shape[0])
+        variances.append(np.square(outputs - mean).sum((0, 2)) / (outputs.shape[0] * outputs.shape[2]))
     return np.concatenate(means), np.concatenate(variances)

@@ -11,12 +11,14 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
+from elliptic_loss.networks.folded import Embedding, Layers
 from elliptic_loss.networks.members import Members, Mix, check_shapes
 from elliptic_loss.privacy import microaggregated
 from elliptic_loss.stored import Record
 
-_HIDDEN, _NARROW_HIDDEN, _SMOOTH_HIDDEN = (128, 128, 128), (96, 64, 64), (64, 64)
-# Within these, the narrow network does as well as the wide one.
+_HIDDEN, _SMOOTH_HIDDEN = (128, 128, 128), (64, 64)
+# Narrower networks do as well on a table within the sizes below. Values hold finer detail than classes.
+_FOR_VALUES, _FOR_CLASSES = (128, 96, 64), (96, 64, 64)
 _FEW_ROWS, _FEW_OUTPUTS, _FEW_DIMENSIONS = 20_000, 16, 128
 # The most bins for one number, and for all numbers together. With fewer than the least, it gets none.
 _BINS, _ALL_BINS, _LEAST_BINS = 64, 160, 8
@@ -52,15 +54,17 @@ class MLPConfig(Record, tag="mlp", tag_field="network"):
     rates: dict[str, float]
 
     @classmethod
-    def for_table(cls, x: np.ndarray, numbers: int, outputs: int, dimensions: int = 0) -> Self:
+    def for_table(
+        cls, x: np.ndarray, numbers: int, outputs: int, dimensions: int = 0, classes: bool = False
+    ) -> Self:
         """Suit the network to features x (rows, inputs), of which the first `numbers` are quantities.
 
-        So many `dimensions` are quantities or belong to vectors.
+        So many `dimensions` are quantities or belong to vectors. The outputs may be `classes`.
         """
         frequencies = min(_FREQUENCIES, _ALL_FREQUENCIES // max(numbers, 1))
         rates = {"scale": 12.0, "frequency": 25.0}
         narrow = len(x) <= _FEW_ROWS and outputs <= _FEW_OUTPUTS and dimensions <= _FEW_DIMENSIONS
-        widths = (*(_NARROW_HIDDEN if narrow else _HIDDEN), outputs)
+        widths = (*((_FOR_CLASSES if classes else _FOR_VALUES) if narrow else _HIDDEN), outputs)
         return cls(x.shape[1], numbers, frequencies, _bins(x[:, :numbers]), widths, rates)
 
     def smooth(self) -> Self:
@@ -137,6 +141,22 @@ class MLP(Members):
         for weight, bias in hidden:
             h = gelu(torch.baddbmm(bias, h, weight))
         return torch.bmm(h, last_weight).to(x.dtype) + last_bias
+
+    def layers(self) -> list[Layers]:
+        config, own = self.config, {name: t.numpy() for name, t in self.state_dict().items()}
+        (first, *weights), biases = (
+            [own[f"{kind}_{layer}"] for layer in range(len(config.widths))] for kind in ("weight", "bias")
+        )
+        bins = Embedding(self.bin_column.numpy(), self.bin_slope.numpy(), self.bin_shift.numpy())
+        lines = (own[name].reshape(len(first), 1, -1) for name in ("frequency", "phase"))
+        periodic = Embedding(np.tile(np.arange(config.numbers), config.frequencies), *lines)
+        scale, plain = own["scale"].swapaxes(1, 2), first[:, : config.inputs]
+        shared = np.concatenate([plain * scale, own["weight_bins"] * scale[:, bins.column]], 1)
+        layers = Layers((shared, *weights), tuple(biases), bins if config.bins else None, _BIN_HEIGHT / 2)
+        if len(periodic.column):
+            waves = first[:, config.inputs :] * scale[:, periodic.column]
+            layers = layers._replace(periodic=periodic, periodic_weights=waves)
+        return [layers]
 
     def _with_periodic(self, x: Tensor) -> Tensor:
         # Under autocast the product rounds its inputs anyway, and rounding first halves what is moved.

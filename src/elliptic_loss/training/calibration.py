@@ -4,8 +4,8 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax
 
+from elliptic_loss.arrays import softmax
 from elliptic_loss.stored import Record
 
 # How far each class's own bias may stray without evidence; the shared terms may go ten times as far.
@@ -25,7 +25,7 @@ class Calibration(Record):
     prior: tuple[float, ...]
 
     def __call__(self, logits: np.ndarray) -> np.ndarray:
-        sure = softmax(self.inverse_temperature * logits + np.array(self.bias), axis=1)
+        sure = softmax(self.inverse_temperature * logits + np.array(self.bias))
         return (1 - self.floor) * sure + self.floor * np.array(self.prior)
 
     @classmethod
@@ -40,7 +40,7 @@ class Calibration(Record):
 
         def cost(theta: np.ndarray) -> tuple[float, np.ndarray]:
             inverse_temperature, floor = np.exp(theta[0]), theta[2]
-            p = softmax(inverse_temperature * z + (theta[1] * log_prior + theta[3:])[:, None], axis=0)
+            p = softmax((inverse_temperature * z + (theta[1] * log_prior + theta[3:])[:, None]).T).T
             sure = p[truth]
             q = (1 - floor) * sure + floor * prior[y]
             p[truth] -= 1

@@ -1,8 +1,8 @@
 """The decision rule for the worst cell: one offset per class on the log-probabilities."""
 
 import numpy as np
-from scipy.special import expit
 
+from elliptic_loss.arrays import expit
 from elliptic_loss.methods.erm import TINY_CELL
 
 _ROUNDS = 60

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from elliptic_loss.networks.devices import training_dtype
 
-# Each odd quintic is the one closest to 1 on the range that the last leaves (Amsel et al. 2025). Together they
-# take 0.01 to 1 into 0.71 to 1.29, with a little room for rounding.
+# Each odd quintic is the one closest to 1 on the range that the last leaves (Amsel et al. 2025). Together
+# they take 0.01 to 1 into 0.71 to 1.29, with a little room for rounding.
 _QUINTICS = ((7.9424, -22.2873, 15.8239), (3.5875, -2.5845, 0.4893), (2.6604, -1.9134, 0.4194))
 
 

@@ -41,7 +41,9 @@ class Optimiser:
             gradients = {weights: weights.grad for weights in group if weights.grad is not None}
             if muon:
                 moves = (step + 1) % _MUON_EVERY == 0
-                self._muon(gradients, factor * rate * recipe.muon_rate, decay * recipe.weight_decay / 2, moves)
+                self._muon(
+                    gradients, factor * rate * recipe.muon_rate, decay * recipe.weight_decay / 2, moves
+                )
             elif gradients:
                 update = self._sgd if recipe.optimizer == "sgd" else self._adam
                 update(gradients, factor * rate * recipe.learning_rate, decay * recipe.weight_decay)
@@ -57,7 +59,9 @@ class Optimiser:
         return [self._moments[weights][name] for weights in group]
 
     def _muon(self, gradients: dict[Tensor, Tensor], rate: float, decay: float, moves: bool) -> None:
-        for (weights, gradient), momentum in zip(gradients.items(), self._kept("momentum", gradients), strict=True):
+        for (weights, gradient), momentum in zip(
+            gradients.items(), self._kept("momentum", gradients), strict=True
+        ):
             momentum.lerp_(gradient, 1 - _MOMENTUM)
             if moves:
                 # The gradient's memory is used again, since on a CPU new memory costs more than the sums.

@@ -1,8 +1,8 @@
 """From the members' mean output to a prediction in the target's own terms."""
 
 import numpy as np
-from scipy.special import softmax
 
+from elliptic_loss.arrays import softmax
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.stored import Record
 from elliptic_loss.training.calibration import Calibration
@@ -46,7 +46,7 @@ class ClassReadout(Record, tag="classes", tag_field="readout"):
 
     def from_scores(self, scores: np.ndarray) -> Prediction:
         # No class is ever ruled out, however far a trend is followed.
-        return self._decided(softmax((scores - scores.max(1, keepdims=True)).clip(-_SUREST_LOGIT), axis=1))
+        return self._decided(softmax((scores - scores.max(1, keepdims=True)).clip(-_SUREST_LOGIT)))
 
     def _decided(self, proba: np.ndarray) -> Prediction:
         return Prediction((np.log(proba) + np.array(self.offsets)).argmax(1), proba)
@@ -78,10 +78,13 @@ class ValueReadout(Record, tag="values", tag_field="readout"):
         return self(scores)
 
     def bounded(self, values: np.ndarray) -> np.ndarray:
-        """Clip values (N, outputs, ...) in place."""
-        for output, (floor, ceiling) in enumerate(self.bounds):
-            values[:, output] = values[:, output].clip(floor, np.inf if ceiling is None else ceiling)
-        return values
+        """Clip values (N, outputs) or (N, outputs, 2)."""
+        if all(ends == (None, None) for ends in self.bounds):
+            return values
+        ends = [
+            (-np.inf if low is None else low, np.inf if high is None else high) for low, high in self.bounds
+        ]
+        return values.clip(*np.array(ends).T.reshape(2, -1, *[1] * (values.ndim - 2)))
 
 
 Readout = ClassReadout | ValueReadout

@@ -186,7 +186,7 @@ def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> Fi
     numbers = np.arange(1, len(scored) + 1) if experiment.row_numbers is None else experiment.row_numbers
     rows = experiment.counted
     outcome, numbers = scored.outcome(prediction).take(rows), numbers[rows]
-    expected, thumbnails = np.asarray(prediction.expected_loss)[rows], []
+    expected, thumbnails = prediction.forecast[rows], []
     if experiment.data.pictures:
         riskiest = np.argsort(-expected, kind="stable")[:_THUMBNAILS]
         for row, png in zip(riskiest, as_png(scored.frame["image"].iloc[rows].iloc[riskiest]), strict=True):

@@ -126,7 +126,8 @@ def _kept(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 def _answers(model: FittedModel, typed: pd.DataFrame, kept: pd.DataFrame, done: Predicted) -> pd.DataFrame:
     """Return the `kept` columns with the answers beside them, and count the rows in `done`."""
-    prediction = model.predict_features(typed, features := model.encode(typed), forecast=True)
+    features = model.encode(rows := model.featurizer.coded(typed))
+    prediction = model.predict_features(rows, features, forecast=True)
     predictions = model.in_users_terms(prediction)
     if predictions.ndim == 1:
         # A nullable array keeps whole labels whole where an absent image leaves a gap.
