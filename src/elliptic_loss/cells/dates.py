@@ -19,19 +19,19 @@ DATE = np.dtype("datetime64[us]")
 _TIME = r"((?:T|,?\s+)\d{1,2}:\d\d.*)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d{1,2}(st|nd|rd|th|\.)?"
-_NEEDS_ORDER = rf"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{{4}}|\d\d){_TIME}$"
-_PLAIN = (
+NEEDS_ORDER = rf"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{{4}}|\d\d){_TIME}$"
+PLAIN_DATE = (
     rf"(?i)^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|[12]\d{{3}}-(0[1-9]|1[0-2])|([a-z]{{3,9}},? )?"
     rf"({_DAY}[ /-]?{_MONTH},?[ /-]?(\d\d)?\d\d|{_MONTH}[ -]({_DAY},? )?\d{{4}})){_TIME}$"
 )
-_CLOCK = r"(?i)^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?$"
-_CENTURY_PIVOT = 69  # as in strptime
+CLOCK = r"(?i)^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?$"
+CENTURY_PIVOT = 69  # as in strptime
 _FULL_YEAR = r"^[^:]*\d{4}"
 _ZONED = r"(?i)\d:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*(z|utc|gmt|[+-]\d)"
 
 
 def look_like_dates(texts: pa.Array) -> np.ndarray:
-    return matches(texts, _PLAIN) | matches(texts, _NEEDS_ORDER) | matches(texts, _CLOCK)
+    return matches(texts, PLAIN_DATE) | matches(texts, NEEDS_ORDER) | matches(texts, CLOCK)
 
 
 def dates_prevail(cells: ColumnText) -> bool:
@@ -53,10 +53,10 @@ def _with_bare_offsets(texts: pa.Array) -> pa.Array:
 
 
 def _year_first(text: str, order: str) -> str:
-    *parts, time = re.findall(_NEEDS_ORDER, text)[0]
+    *parts, time = re.findall(NEEDS_ORDER, text)[0]
     year, month, day = (parts[order.index(part)] for part in "ymd")
     if len(year) == 2:
-        year = ("19" if int(year) >= _CENTURY_PIVOT else "20") + year
+        year = ("19" if int(year) >= CENTURY_PIVOT else "20") + year
     return f"{year}-{month:0>2}-{day:0>2} {time.lstrip('T, ')}".strip()
 
 
@@ -94,10 +94,10 @@ class Dates:
     def of(cls, cells: ColumnText, order: DateOrder | None, fitted: DateOrder | None = None) -> Self:
         cells = cells.without(VALUE_GAPS)
         texts = np.array(_with_bare_offsets(cells.texts).to_pylist(), dtype=object)
-        unordered = matches(cells.texts, _NEEDS_ORDER)
+        unordered = matches(cells.texts, NEEDS_ORDER)
         orders = [order] if order else _settle_order(cells.keep(unordered), fitted)
         texts[unordered] = [_year_first(text, orders[0]) for text in texts[unordered]]
-        clock = matches(cells.texts, _CLOCK)
+        clock = matches(cells.texts, CLOCK)
         texts[clock] = "1970-01-01 " + texts[clock]
         readable = look_like_dates(cells.texts) | matches(cells.texts, r"^[12]\d{7}$")
         moments = _parse(list(np.where(readable, texts, "")))
@@ -116,7 +116,7 @@ class Dates:
     @property
     def short(self) -> np.ndarray:
         """Which texts write their year with two digits."""
-        return ~matches(self.cells.texts, _FULL_YEAR) & ~matches(self.cells.texts, _CLOCK)
+        return ~matches(self.cells.texts, _FULL_YEAR) & ~matches(self.cells.texts, CLOCK)
 
     @property
     def timed(self) -> np.ndarray:

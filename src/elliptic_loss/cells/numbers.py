@@ -242,11 +242,19 @@ def typed_numbers(column: pd.Series, missing: tuple[str, ...] = ()) -> np.ndarra
         return None
     values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     if missing:
-        named = pd.to_numeric([canonical(value) for value in missing], errors="coerce")
-        # A float32 column holds -999.9 only to float32's precision.
-        gaps = np.isclose(values[:, None], named, rtol=1e-7 if column.dtype == np.float32 else 0, atol=0)
-        values = np.where(gaps.any(axis=1), np.nan, values)
+        values = np.where(marked_numbers(values, missing, column.dtype == np.float32), np.nan, values)
     return finite(values, column.name, column.index)
+
+
+def marked_numbers(values: np.ndarray, missing: tuple[str, ...], single: bool | None = None) -> np.ndarray:
+    """Tell which values are marks for gaps. A column in `single` precision holds -999.9 only to that.
+
+    Where the precision is not known, only whole marks have to be met exactly.
+    """
+    named = pd.to_numeric([canonical(value) for value in missing], errors="coerce").astype(np.float64)
+    sizes = abs(np.nan_to_num(named, posinf=0, neginf=0))
+    reach = 1e-7 * sizes * ((sizes % 1 > 0) | (sizes > 2**53) if single is None else single)
+    return ((values[:, None] >= named - reach) & (values[:, None] <= named + reach)).any(1)
 
 
 def table_mark(frame: pd.DataFrame | None) -> DecimalMark | None:

@@ -13,6 +13,7 @@ from elliptic_loss.cli.flags import (
     ExperimentFlags,
     FileFlags,
     ImageColumn,
+    Model,
     Out,
     Overwrite,
     Seed,
@@ -88,7 +89,7 @@ def fit(
 @app.command()
 @expanding
 def predict(
-    model: Annotated[Path, Argument(metavar="DIR", help="The folder that fit wrote, or a model file.")],
+    model: Model,
     data: Data,
     out: Annotated[Path, _option("FILE", "A .csv, .tsv, .parquet or .xlsx file.", show_default=False)],
     files: FileFlags,
@@ -121,6 +122,23 @@ def predict(
     )
     wrote = f"Wrote {done.rows:,} rows to {out}; {done.outside:,} lie outside the training data."
     display.say(wrote, *(expectation(done.outlook.score(), "validation") if done.rows else ()), *done.notes)
+
+
+@app.command()
+def export(
+    model: Model,
+    out: Annotated[Path, _option("FILE", "The .onnx file.", show_default=False)],
+    coverage: Annotated[float | None, _option("P", "That of its intervals or sets; 0.9 by default.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model of a table as ONNX, which takes the raw columns and runs without Python or torch."""
+    from elliptic_loss.cells.names import listed
+    from elliptic_loss.cli import display
+    from elliptic_loss.workflows.export import export
+
+    graph = export(model, out, coverage, overwrite)
+    inputs, outputs = ([each.name for each in side] for side in (graph.input, graph.output))
+    display.say(f"Wrote {out}.", f"Inputs: {listed(inputs, 40)}.", f"Outputs: {', '.join(outputs)}.")
 
 
 @app.command()

@@ -29,6 +29,7 @@ Data = Annotated[
         help="Tables (CSV, TSV, Parquet, xlsx) with the same columns, or a set of images.", show_default=False
     ),
 ]
+Model = Annotated[Path, Argument(metavar="DIR", help="The folder that fit wrote, or a model file.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.", show_default=False)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
 Seed = Annotated[int, Option(min=0, max=2**31, help="The same seed gives the same result.")]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,20 +25,28 @@ def as_frame(table: Any) -> pd.DataFrame:
     """Return a frame whose column names are text. An array's are x0, x1 and so on."""
     if has_column_names(table):
         frame = as_columns(table)
-        return frame.set_axis([str(name) for name in frame.columns], axis=1)
+        names = frame.columns.tolist()
+        return frame if set(map(type, names)) == {str} else frame.set_axis(list(map(str, names)), axis=1)
+    if type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype.kind in "biuf":
+        return pd.DataFrame(table, columns=_array_names(table.shape[1]), copy=False)
     if _is_one_column(table):
         return pd.DataFrame({"x0": as_pandas(table)})
     # numpy would turn the numbers of a mixed list into text.
     dtype = object if isinstance(table, list) else None
     array = check_array(as_pandas(table), dtype=dtype, ensure_all_finite=False, input_name="X")
-    return pd.DataFrame(array, copy=False).infer_objects().add_prefix("x")
+    return pd.DataFrame(array, columns=_array_names(array.shape[1]), copy=False).infer_objects()
+
+
+@lru_cache(8)
+def _array_names(count: int) -> pd.Index:
+    return pd.Index([f"x{place}" for place in range(count)])
 
 
 def as_columns(values: Any) -> pd.DataFrame:
     """Return one or several values for each row as a frame, with their types and any index kept."""
     values = as_pandas(values)
     frame = pd.DataFrame(values if isinstance(values, pd.Series | pd.DataFrame) else np.asarray(values))
-    thin = [place for place, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.SparseDtype)]
+    thin = [place for place, dtype in enumerate(frame.dtypes.tolist()) if isinstance(dtype, pd.SparseDtype)]
     _check_dense_size((len(frame), len(thin)))
     for place in thin:
         frame.isetitem(place, frame.iloc[:, place].to_numpy())

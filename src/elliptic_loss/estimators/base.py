@@ -18,6 +18,8 @@ from elliptic_loss.model.file import save_model
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.settings import DecisionSettings, Settings, TrainingSettings
 
+_SETTINGS = frozenset(field.name for field in fields(Settings))
+
 
 class NotKeptError(InputError, AttributeError):
     """An error for what only the estimator that was fitted has, and not one that was loaded."""
@@ -41,7 +43,7 @@ class Estimator(BaseEstimator, TrainingSettings):
         raise NotImplementedError
 
     def _settings(self) -> Settings:
-        return Settings(**{f.name: getattr(self, f.name) for f in fields(Settings) if f.name in vars(self)})
+        return Settings(**{name: value for name, value in vars(self).items() if name in _SETTINGS})
 
     def adopt(
         self,
@@ -67,7 +69,8 @@ class Estimator(BaseEstimator, TrainingSettings):
     @property
     def _model(self) -> FittedModel:
         """The model under the present settings, since some, such as the threshold, may change after `fit`."""
-        check_is_fitted(self)
+        if "fitted_model_" not in vars(self):
+            check_is_fitted(self)
         return replace(self.fitted_model_, settings=self._settings())
 
     def _predict(self, X: Any, forecast: bool) -> Prediction:
@@ -89,7 +92,8 @@ class Estimator(BaseEstimator, TrainingSettings):
             >>> model.predict([[-0.8], [0.8]])
             array([False,  True])
         """
-        return self._model.in_users_terms(self._predict(X, forecast=False))
+        prediction = self._predict(X, forecast=False)
+        return self.fitted_model_.in_users_terms(prediction)
 
     @available_if(_has_classes)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -204,10 +208,13 @@ class Estimator(BaseEstimator, TrainingSettings):
             >>> with tempfile.TemporaryDirectory() as folder:
             ...     EllipticRegressor(epochs=2).fit(X, X[:, 0]).save(f"{folder}/model.elliptic")
         """
-        model = self._model
-        if model.labels is not None:
+        save_model(self._storable, path)
+
+    @property
+    def _storable(self) -> FittedModel:
+        if (model := self._model).labels is not None:
             check_storable(model.labels)
-        save_model(model, path)
+        return model
 
     @property
     def _label_issues(self) -> LabelIssues:

@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: they take a table."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils import Tags
 from elliptic_loss.cells.names import listed
 from elliptic_loss.data.frames import as_frame, has_column_names
 from elliptic_loss.data.indexes import check_row_order
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, require
 from elliptic_loss.estimators.arguments import as_dataset
 from elliptic_loss.estimators.base import Estimator, NotKeptError
 from elliptic_loss.model.explaining import default_output, explain
@@ -71,7 +72,8 @@ class TableEstimator(ColumnSettings, BackboneSettings, Estimator):
                 f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return frame.set_axis(list(self.columns_), axis=1)
+        names = [column.name for column in self.fitted_model_.featurizer.schema.columns]
+        return frame if frame.columns.tolist() == names else frame.set_axis(names, axis=1)
 
     def explain(self, X: Any, output: Any = None) -> pd.DataFrame:
         """Tell each input column's part in each prediction, as Shapley values.
@@ -110,6 +112,27 @@ class TableEstimator(ColumnSettings, BackboneSettings, Estimator):
         by_label = dict(zip(choices, baselines.tolist(), strict=True))
         parts.attrs["baseline"] = by_label if place is None else by_label[choices[place]]
         return parts
+
+    def export(self, path: str | Path, coverage: float | None = None) -> None:
+        """Write the model as an ONNX file that takes the raw columns. It needs the extra `onnx`.
+
+        Args:
+            path: The file. One that exists is replaced whole, or not at all.
+            coverage: That of its intervals or sets. By default it is 0.9, if the model had enough rows.
+
+        Examples:
+            >>> import onnxruntime, tempfile
+            >>> from elliptic_loss import EllipticClassifier
+            >>> X = pd.DataFrame({"dose": np.linspace(-1, 1, 100)})
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     EllipticClassifier(epochs=20, random_state=0).fit(X, X["dose"] > 0).export(f"{folder}/m")
+            ...     onnxruntime.InferenceSession(f"{folder}/m").run(["prediction"], {"dose": [-0.8, 0.8]})
+            [array([False,  True])]
+        """
+        require("onnx", "onnx")
+        from elliptic_loss.exporting.onnx_file import export_model
+
+        export_model(self._storable, path, coverage)
 
     @property
     def feature_importances_(self) -> pd.Series:

@@ -65,7 +65,7 @@ class Experts:
         model: Callable[[np.ndarray], np.ndarray],
         wanted: np.ndarray | bool = True,
     ) -> Opinions:
-        """`model` gives scores for features. Only the rows that are `wanted` get a path.
+        """`model` gives scores for features, and gave `near`. Only the rows that are `wanted` get a path.
 
         The experts are asked at the edge of their ranges, and only the lines go beyond it.
         """
@@ -79,29 +79,31 @@ class Experts:
         trend = self.lines.slope_in_time(at_edge) * (0 if time is None else steps[:, time, None])
         favours_recent = np.arange(experts.shape[1]) > 0
         standing = 0.5 ** (self.ranges.age(features)[:, None] / HALF_LIFE * favours_recent)
-        return Opinions(near, experts, standing, trend, self._path(features, steps, model, wanted, trend))
+        return Opinions(near, experts, standing, trend, self._path(near, features, steps, model, wanted))
 
     def _path(
         self,
+        near: np.ndarray,
         features: np.ndarray,
         steps: np.ndarray,
         model: Callable[[np.ndarray], np.ndarray],
         wanted: np.ndarray | bool,
-        like: np.ndarray,
     ) -> np.ndarray:
         if wanted is False or not self.lines.slopes.any():
-            return np.zeros_like(like)
+            return np.zeros_like(near)
         (below, above), count = self.lines.slopes, steps.shape[1]
         straight = ((steps < 0) & below.any(1)) | ((steps > 0) & above.any(1))
 
-        def path(features: np.ndarray, steps: np.ndarray, straight: np.ndarray) -> np.ndarray:
+        def path(
+            near: np.ndarray, features: np.ndarray, steps: np.ndarray, straight: np.ndarray
+        ) -> np.ndarray:
             own = self.ranges.within_period(features)
             quantities = np.where(straight, self.ranges.within(features)[:, :count], own[:, :count])
             stopped = np.concatenate([quantities, own[:, count:]], axis=1)
-            return steps.clip(max=0) @ below + steps.clip(0) @ above + model(stopped) - model(own)
+            return steps.clip(max=0) @ below + steps.clip(0) @ above + model(stopped) - near
 
         rows = straight.any(1) & wanted
-        return on_rows(rows, features, steps, straight, compute=path, otherwise=np.zeros_like(like))
+        return on_rows(rows, near, features, steps, straight, compute=path, otherwise=np.zeros_like(near))
 
 
 def scorer(network: Members, readout: Readout, scale: Readout) -> Callable[[np.ndarray], np.ndarray]:

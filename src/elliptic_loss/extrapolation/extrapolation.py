@@ -1,6 +1,6 @@
 """All that a model keeps of the second stage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -64,10 +64,11 @@ class Extrapolation:
         none = np.zeros_like(scores[:, :1])
         if not may_have(heard):
             return near, none[:, 0]
+        experts = self.experts if forecast or mixture.gate else replace(self.experts, network=None)
 
         def hear(scores: np.ndarray, features: np.ndarray, *remoteness: np.ndarray) -> np.ndarray:
             own, rows = scorer(network, readout, readout), Remoteness(*remoteness)
-            opinions = self.experts.opinions(scores, features, own, mixture.takes_path(rows))
+            opinions = experts.opinions(scores, features, own, mixture.takes_path(rows))
             disagreement = opinions.disagreement(readout) if forecast else np.zeros_like(rows.horizon)
             return np.column_stack([mixture(opinions, rows), disagreement])
 

@@ -135,7 +135,8 @@ class Rehearsals:
         distance *= max(self.forecast.scales.reach / (np.quantile(distance, 0.99) or np.inf), 1)
         order, step = np.argsort(-distance, kind="stable"), len(rows) // most + 1
         rows, distance = (each[np.r_[order[:most], order[most::step]]] for each in (rows, distance))
-        opinions = self.experts.opinions(self._out_of_fold(rows), errors.features[rows], self.model)
+        near = self.model(self.experts.ranges.within_period(features := errors.features[rows]))
+        opinions = self.experts.opinions(near, features, self.model)._replace(near=self._out_of_fold(rows))
         hearing = self._hearing(rows, opinions, Remoteness(distance, np.zeros(len(rows))), KNOWN)
         weights = hearing.weights * np.where(np.arange(len(rows)) < most, 1, step)
         return Asked(rows, hearing.cut, replace(hearing, weights=weights))

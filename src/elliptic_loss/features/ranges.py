@@ -113,4 +113,4 @@ class Ranges(Record, dict=True):
     def _stopped(self, features: np.ndarray, quantities: slice) -> np.ndarray:
         ends = np.float32([[-np.inf], [np.inf]]).repeat(features.shape[1], 1)
         ends[:, quantities] = self._clipped_ends[:, quantities]
-        return features.clip(*ends)
+        return np.minimum(np.maximum(features, ends[0]), ends[1])

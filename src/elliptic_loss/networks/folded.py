@@ -27,8 +27,10 @@ class Embedding(NamedTuple):
     slope: Any
     shift: Any
 
-    def lines(self, x: Any) -> Any:
-        return x[:, self.column] * self.slope + self.shift
+    def lines(self, values: Any) -> Any:
+        if isinstance(values, Tensor):
+            return torch.addcmul(self.shift, values, self.slope)
+        return values * self.slope + self.shift
 
 
 class Layers(NamedTuple):
@@ -45,15 +47,18 @@ class Layers(NamedTuple):
     periodic: Embedding | None = None
     periodic_weights: Any = None
 
-    def inputs(self, x: Any, library: ModuleType = np) -> Any:
+    def shared(self, x: Any) -> tuple[Any, Any]:
+        """Return what all members take: the first layer's inputs, and the values for their periodic lines."""
+        values = None if self.periodic is None else _columns(x, self.periodic.column)
         if self.bins is None:
-            return x
-        return library.concatenate([x, self.bins.lines(x).clip(-self.reach, self.reach)], axis=1)
+            return x, values
+        pieces = self.bins.lines(_columns(x, self.bins.column)).clip(-self.reach, self.reach)
+        return _library(x).concatenate([x, pieces], axis=1), values
 
-    def outputs(self, x: Any, inputs: Any, library: ModuleType = np) -> Any:
+    def outputs(self, inputs: Any, values: Any) -> Any:
         h = affine(inputs, self.weights[0], self.biases[0])
         if self.periodic is not None:
-            h += affine(library.sin(self.periodic.lines(x)), self.periodic_weights, None)
+            h += affine(_library(values).sin(self.periodic.lines(values)), self.periodic_weights, None)
         for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
             h = affine(gelu(h), weight, bias)
         return h
@@ -71,6 +76,14 @@ class Layers(NamedTuple):
         bins, periodic = (each and Embedding(*map(own, each)) for each in (self.bins, self.periodic))
         weights, biases = (tuple(map(own, each)) for each in (self.weights, self.biases))
         return Layers(weights, biases, bins, self.reach, periodic, periodic and own(self.periodic_weights))
+
+
+def _library(array: Any) -> ModuleType:
+    return torch if isinstance(array, Tensor) else np
+
+
+def _columns(x: Any, places: Any) -> Any:
+    return x.gather(1, places.expand(len(x), -1)) if isinstance(x, Tensor) else x[:, places]
 
 
 @singledispatch
@@ -110,7 +123,7 @@ def outputs_in_batches(features: np.ndarray, network: Folded) -> Iterator[np.nda
     """
     if len(features) <= _FEW_ROWS:
         x = features.astype(np.float64)
-        yield np.concatenate([part.outputs(x, part.inputs(x)) for part in network.exact])
+        yield np.concatenate([part.outputs(*part.shared(x)) for part in network.exact])
         return
     keep_freed_memory()
     widest = max(features.shape[1], sum(map(len, network.members)) * network.parts[0].biases[-1].shape[-1])
@@ -123,6 +136,6 @@ def outputs_in_batches(features: np.ndarray, network: Folded) -> Iterator[np.nda
 def _by_member(features: np.ndarray, network: Folded) -> np.ndarray:
     x, outputs = torch.tensor(features, dtype=torch.float32), []
     for members in network.members:
-        inputs = members[0].inputs(x, torch)
-        outputs += [member.outputs(x, inputs, torch) for member in members]
+        shared = members[0].shared(x)
+        outputs += [member.outputs(*shared) for member in members]
     return torch.stack(outputs).double().numpy()

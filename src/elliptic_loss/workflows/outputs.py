@@ -19,6 +19,10 @@ REPORT_FILE = "report.html"
 _WORK_FILES = ("*.checkpoint", "*.features", "*.run", "*.json", MODEL_FILE)
 
 
+def model_file(source: Path) -> Path:
+    return source / MODEL_FILE if source.is_dir() else source
+
+
 @contextmanager
 def claimed(out: Path) -> Iterator[None]:
     """Keep other runs out of the folder. If it had to be made and stays empty, it is removed again.

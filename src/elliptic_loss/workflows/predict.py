@@ -23,7 +23,7 @@ from elliptic_loss.model.file import load_model
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.networks.devices import choose_device
 from elliptic_loss.workflows.opening import open_images
-from elliptic_loss.workflows.outputs import MODEL_FILE
+from elliptic_loss.workflows.outputs import model_file
 
 # Features and outputs that are held at once. A few columns of categories can make hundreds of either.
 _NUMBERS_AT_ONCE = 2_000_000
@@ -68,7 +68,7 @@ def predict(
     _check_output(out, tables, overwrite)
     if device is not None:
         notation = notation | {"device": str(choose_device(device))}
-    model = load_model(source / MODEL_FILE if source.is_dir() else source)
+    model = load_model(model_file(source))
     model, schema = replace(model, settings=replace(model.settings, **notation)), model.featurizer.schema
     if coverage is not None:
         model.calibrated_for(coverage)
