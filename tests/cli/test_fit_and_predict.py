@@ -7,9 +7,13 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from toy import people
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+from toy import people, split
 
-from elliptic_loss import load
+from elliptic_loss import EllipticClassifier, load
+from elliptic_loss.data.noise import shuffle_half
+from elliptic_loss.workflows.demo import demo
 
 QUICK = ("--epochs", 15, "--folds", 3)
 TRAIN, TEST = people().drop(columns="value"), people(100, seed=1).drop(columns="value")
@@ -240,11 +244,41 @@ def test_predictions_can_be_audited(fit, elliptic, tmp_path):
     assert "--overwrite" in elliptic(*command, "--out", "out", fails=True)
 
 
-def test_the_demo_beats_erm():
-    from elliptic_loss.workflows.demo import demo
+def test_bridges_beat_erm_on_digits_with_half_the_labels_shuffled():
+    x, new, y, truth = train_test_split(*load_digits(return_X_y=True), train_size=0.6, random_state=0)
+    noisy = shuffle_half(y, np.random.default_rng(0))
+    elliptic, erm = (
+        1 - EllipticClassifier(method=name, random_state=0).fit(x, noisy).score(new, truth)
+        for name in ("elliptic", "erm")
+    )
+    assert elliptic < min(erm, 0.1)
 
-    scores = demo().scores
-    assert scores["elliptic"].average < min(scores["ERM"].average, 0.1)
+
+def test_the_demo_beats_boosted_trees():
+    labels, shortcut = (list(act.errors.values()) for act in demo())
+    assert labels[3] < min(labels[:3]) / 2
+    assert shortcut[1] < shortcut[0] / 2
+
+
+def test_predict_loads_no_library_that_only_training_needs(tmp_path):
+    x, y = split(people(300), "label")
+    EllipticClassifier(epochs=2, folds=2).fit(x.assign(code=[f"P{row % 30}" for row in range(300)]), y).save(
+        tmp_path / "model"
+    )
+    x.assign(code="P1").to_csv(tmp_path / "new.csv", index=False)
+    command = [sys.executable, "-X", "importtime", "-m", "elliptic_loss", "predict", "model", "new.csv"]
+    done = subprocess.run(
+        [*command, "--out", "p.csv"], capture_output=True, text=True, check=True, cwd=tmp_path
+    )
+    imported = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
+    assert "torch" in imported
+    assert not imported & {
+        "sklearn",
+        "scipy.stats._stats_py",
+        "scipy.optimize._optimize",
+        "openpyxl",
+        "matplotlib",
+    }
 
 
 def test_help_imports_nothing_heavy():

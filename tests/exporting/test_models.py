@@ -143,8 +143,8 @@ def test_it_is_valid_and_runs_without_torch_or_this_package(regressor, exported,
     onnx.checker.check_model(exported)
     (tmp_path / "feed").write_bytes(pickle.dumps(fed(opened(exported), NEW)))
     code = (
-        "import sys, pickle; sys.modules.update(torch=None, pandas=None, elliptic_loss=None); import onnxruntime;"
-        "feed = pickle.load(open(sys.argv[2], 'rb'));"
+        "import sys, pickle; sys.modules.update(torch=None, pandas=None, elliptic_loss=None);"
+        "import onnxruntime; feed = pickle.load(open(sys.argv[2], 'rb'));"
         "print(onnxruntime.InferenceSession(sys.argv[1]).run(['prediction'], feed)[0].tolist())"
     )
     done = subprocess.run([sys.executable, "-c", code, exported, tmp_path / "feed"], capture_output=True)
@@ -187,7 +187,8 @@ def test_the_extra_is_named(regressor, monkeypatch, tmp_path):
 
 def test_the_command_writes_it_and_replaces_nothing_unasked(elliptic, regressor, tmp_path):
     regressor.save(model := tmp_path / "model.elliptic")
-    assert "'fee ($)'" in elliptic("export", tmp_path, "--out", out := tmp_path / "m.onnx", "--coverage", 0.8)
+    out = tmp_path / "m.onnx"
+    assert "'fee ($)'" in elliptic("export", tmp_path, "--out", out, "--coverage", 0.8)
     assert_agrees(answers(opened(out), NEW), expected(regressor, NEW, 0.8))
     assert "--overwrite" in elliptic("export", model, "--out", out, fails=True)
     assert "the model itself" in elliptic("export", model, "--out", model, "--overwrite", fails=True)

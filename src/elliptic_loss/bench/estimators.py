@@ -124,8 +124,8 @@ def ratios(runs: pd.DataFrame) -> dict[str, str]:
     rivals = {f"error / {name}'s": errors["elliptic"] / errors[name] for name in errors if name != "elliptic"}
     if peers := [name for name in PEERS if name in errors]:
         rivals["error / the best peer's"] = errors["elliptic"] / errors[peers].min(axis=1)
-    if "realmlp" in seconds:
-        rivals["fit time / realmlp's"] = seconds["elliptic"] / seconds["realmlp"]
+    for name in (name for name in ("catboost", "realmlp") if name in seconds):
+        rivals[f"fit time / {name}'s"] = seconds["elliptic"] / seconds[name]
     if "interval score" in runs:
         scores = runs.pivot_table("interval score", "task", "method")
         if {"elliptic", "conformal-catboost"} <= set(scores):

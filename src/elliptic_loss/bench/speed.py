@@ -1,7 +1,6 @@
 """What the bridge and the estimators cost, as ratios within one run."""
 
 import multiprocessing
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -15,26 +14,13 @@ from sklearn.datasets import make_classification
 from torch import nn
 
 from elliptic_loss.bench.protocol import Figures
+from elliptic_loss.bench.serving import serving
+from elliptic_loss.bench.timing import ratio
 from elliptic_loss.bridge.criterion import EllipticLoss
 from elliptic_loss.bridge.transform import BrownianBridge
 from elliptic_loss.errors import require
 from elliptic_loss.estimators.classifier import EllipticClassifier
 from elliptic_loss.landscape.landscape import LossLandscape
-
-
-def _ratio(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> Figures:
-    """Time the two in turns, so that a drifting machine slows both alike."""
-
-    def seconds(work: Callable[[], object]) -> float:
-        began = time.perf_counter()
-        work()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        return time.perf_counter() - began
-
-    pairs = [(seconds(ours), seconds(theirs)) for _ in range(rounds + 3)][3:]
-    mine, other = (statistics.median(times) for times in zip(*pairs, strict=True))
-    return {"ratio": mine / other, "seconds": mine}
 
 
 def _step(model: nn.Module, x: torch.Tensor, rounds: int) -> Figures:
@@ -50,7 +36,7 @@ def _step(model: nn.Module, x: torch.Tensor, rounds: int) -> Figures:
         optimizer.step()
 
     plain = partial(step, lambda: nn.functional.cross_entropy(model(x), y))
-    return _ratio(partial(step, lambda: criterion(model, x, y)), plain, rounds)
+    return ratio(partial(step, lambda: criterion(model, x, y)), plain, rounds)
 
 
 def _resnet18() -> Figures:
@@ -75,7 +61,7 @@ def _transform() -> Figures:
     x, y = torch.randn(64, 3, 224, 224), torch.randint(10, (64,))
     bridge = BrownianBridge(0.5, 10)
     mixup = require("torchvision.transforms.v2", "bench").MixUp(num_classes=10)
-    return _ratio(lambda: bridge(x, y), lambda: (mixup(x, y), torch.randn_like(x)), 40)
+    return ratio(lambda: bridge(x, y), lambda: (mixup(x, y), torch.randn_like(x)), 40)
 
 
 def _fit_seconds(rows: int) -> float:
@@ -122,6 +108,9 @@ MEASURES: dict[str, Callable[[], Figures]] = {
     "resnet18 step": _resnet18,
     "mlp step": partial(mlp_step, torch.device("cpu")),
     "transform": _transform,
+    "serving classes": partial(serving, True, 5_000),
+    "serving values": partial(serving, False, 5_000),
+    "serving values, large": partial(serving, False, 50_000),
     "fit": _fit,
     "graph solver": _graph,
 }

@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, xlogy
+import scipy
 
 from elliptic_loss.cells.numbers import Numbers
 from elliptic_loss.cells.text import ColumnText
@@ -29,12 +29,12 @@ def told_apart(family: np.ndarray, spelling: np.ndarray, witnesses: Iterable[pd.
     for levels in usable:
         freedom = int(((_distinct(family, spelling) - 1) * (_distinct(family, levels) - 1)).sum())
         statistic, limit = _g_statistic(family, spelling, levels), _CHANCE / len(usable)
-        if not freedom or chdtrc(freedom, statistic) >= limit:
+        if not freedom or scipy.special.chdtrc(freedom, statistic) >= limit:
             continue
         # Many small families inflate G, by as much as shuffling within each of them shows.
         shuffles = (np.lexsort((rng.random(len(rows)), family)) for _ in range(_SHUFFLES))
         by_chance = np.mean([_g_statistic(family, spelling, levels[order]) for order in shuffles])
-        if chdtrc(freedom, statistic / max(1, by_chance / freedom)) < limit:
+        if scipy.special.chdtrc(freedom, statistic / max(1, by_chance / freedom)) < limit:
             return True
     return False if usable else None
 
@@ -62,7 +62,7 @@ def _g_statistic(family: np.ndarray, spelling: np.ndarray, levels: np.ndarray) -
     def n_log_n(parts: Sequence[np.ndarray]) -> float:
         cells = np.ravel_multi_index(tuple(parts), [part.max() + 1 for part in parts])
         counts = np.unique(cells, return_counts=True)[1]
-        return float(xlogy(counts, counts).sum())
+        return float(scipy.special.xlogy(counts, counts).sum())
 
     within = n_log_n([spelling, levels]) - n_log_n([spelling])
     return 2 * (within - n_log_n([family, levels]) + n_log_n([family]))

@@ -5,5 +5,6 @@ commands share are dataclasses in `flags`, which `expanding` shows to typer one 
 sees that the output can take any text.
 
 `--help` must stay quick, so `display` and whatever else loads NumPy, pandas or torch is imported inside the
-command that needs it.
+command that needs it. So must `predict`: what it imports reaches SciPy's parts as `scipy.optimize` and so on,
+which load on first use, and imports scikit-learn only inside functions.
 """

@@ -1,6 +1,9 @@
 """The `elliptic` command. Each command imports its workflow when it runs, so that `--help` is quick."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,14 +37,32 @@ def _option(metavar: str, help: str, **more: Any) -> Any:
     return Option(metavar=metavar, help=help, **more)
 
 
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Spare the garbage collector the libraries' many objects, which live as long as the process does."""
+    if "torch" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @app.command()
 def demo(seed: Seed = 0) -> None:
-    """Train elliptic and ERM on digits with half the labels shuffled. It needs no download."""
+    """Learn digits despite wrong labels and a shortcut, beside boosted trees. It needs no download."""
     from elliptic_loss.cli import display
+    from elliptic_loss.report.wording import percent
     from elliptic_loss.workflows.demo import demo
 
-    display.say("Training on scikit-learn's digits, with half the labels shuffled …")
-    display.show_fit(demo(seed))
+    display.say("Simulating two faults of real data on scikit-learn's handwritten digits …", "")
+    for act in demo(seed):
+        display.say(act.story)
+        display.show_table(["", act.title], [[name, percent(error)] for name, error in act.errors.items()])
+    display.say("On your own table: elliptic fit data.csv --target COLUMN --out run")
 
 
 @app.command()
@@ -103,9 +124,10 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Write each row's prediction, its expected loss, and its distance from the training data."""
-    from elliptic_loss.cli import display
-    from elliptic_loss.report.verdicts import expectation
-    from elliptic_loss.workflows.predict import predict
+    with _loading():
+        from elliptic_loss.cli import display
+        from elliptic_loss.report.verdicts import expectation
+        from elliptic_loss.workflows.predict import predict
 
     reading: dict[str, Any] = {"layout": files.layout(), "notation": files.notation()}
     done = predict(

@@ -17,7 +17,7 @@ from elliptic_loss.exporting.graph import Graph, declared
 from elliptic_loss.exporting.levels import Tidied, levels_of
 from elliptic_loss.exporting.steps import mapped, unless
 from elliptic_loss.exporting.strings import among, matching
-from elliptic_loss.exporting.tracing import Traced
+from elliptic_loss.exporting.tracing import Traced, in_graph
 from elliptic_loss.features.base import Column
 from elliptic_loss.features.category import CategoryColumn
 from elliptic_loss.features.coded import CodedRows, places_among
@@ -60,7 +60,7 @@ def coded_inputs(graph: Graph, featurizer: Featurizer, hints: Hints) -> CodedRow
         if isinstance(column, CategoryColumn):
             gaps = _gaps(own, column.spelling.gaps(column.keeps_na), named, spelt.get((name, "loose")))
             contents[name] = _levels(spelt[name, column.spelling.match], gaps, column)
-            numbers.append(places_among(contents[name], featurizer.known_levels[name]))
+            numbers.append(places_among(contents[name], featurizer.known_levels[name] or {}))
         elif isinstance(column, DateColumn):
             dated = replace(column, date_order=hints.date_order or column.date_order)
             numbers.append(days_in(own, _gaps(own, VALUE_GAPS, named, spelt.get((name, "loose"))), dated))
@@ -84,10 +84,10 @@ def _fits(texts: Any) -> Any:
 def _spelt(
     cells: dict[str, Any], columns: list[Column], marks: dict[str, tuple[str, ...]]
 ) -> dict[tuple[str, str], Any]:
-    """Return the levels of columns by name and spelling. Columns that are spelt alike share one Unicode table."""
+    """Return the levels of columns by name and spelling. Those spelt alike share one Unicode table."""
     wanted = [(c.name, c.spelling.match) for c in columns if isinstance(c, CategoryColumn)]
     wanted += [(c.name, "loose") for c in columns if marks[c.name] and cells[c.name].dtype == object]
-    spelt = {}
+    spelt: dict[tuple[str, str], Any] = {}
     for match in dict.fromkeys(match for _, match in wanted):
         names = list(dict.fromkeys(name for name, own in wanted if own == match))
         texts = np.column_stack([cells[name] for name in names]).reshape(-1)
@@ -110,6 +110,6 @@ def _levels(levels: Any, gaps: Any, column: CategoryColumn) -> Any:
     return Tidied(levels.graph, levels.name, levels.sample) if column.spelling.match == "loose" else levels
 
 
-@scaled_vectors.register
-def _scaled_vectors(cells: Traced, scaling: VectorScaling) -> Any:
-    return scaling(cells)  # type: ignore[arg-type]
+@in_graph(scaled_vectors)
+def _scaled_vectors(cells: Any, scaling: VectorScaling) -> Any:
+    return scaling(cells)

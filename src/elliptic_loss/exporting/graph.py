@@ -18,7 +18,7 @@ def declared(name: str, dtype: Any, shape: Sequence[int | str] | None = None) ->
 
 
 class Graph:
-    """Nodes and constants. What is asked for twice is made once. No value gets one of the `reserved` names."""
+    """Nodes and constants. What is asked for twice is made once. No value gets a `reserved` name."""
 
     def __init__(self, reserved: Sequence[str]) -> None:
         self._names = (name for number in count() if (name := f"~{number}") not in reserved)

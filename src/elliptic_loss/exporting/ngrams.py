@@ -13,7 +13,7 @@ from elliptic_loss.cells.ngrams import BUCKETS, UNSPACED, in_buckets
 from elliptic_loss.exporting.levels import for_ngrams
 from elliptic_loss.exporting.steps import mapped
 from elliptic_loss.exporting.strings import CHARACTER, by_distinct, distinct, hashed, matching, tokens
-from elliptic_loss.exporting.tracing import Traced
+from elliptic_loss.exporting.tracing import in_graph
 from elliptic_loss.features.category import LIKENESS_NGRAMS, OneHot, by_likeness
 from elliptic_loss.features.coded import UNKNOWN, hashes_of, places_among
 from elliptic_loss.features.ngrams import NgramScore, ridge_scores
@@ -23,13 +23,13 @@ _PAD = "\t"
 _WORD = rf"([^\PL{UNSPACED}]|[^\PN{UNSPACED}]|_)+|[^ ]"
 
 
-@places_among.register
-def _places_among(levels: Traced, known: Mapping) -> Any:
+@in_graph(places_among)
+def _places_among(levels: Any, known: Mapping) -> Any:
     return mapped(levels, {**known, "": np.nan}, UNKNOWN if known else 0.0).astype(np.float64)
 
 
-@hashes_of.register
-def _hashes_of(cells: Traced) -> Any:
+@in_graph(hashes_of)
+def _hashes_of(cells: Any) -> Any:
     texts: Any = cells
     if cells.dtype != object:  # Only whole numbers were ever codes.
         texts = np.where(np.floor(cells) == cells, cells.astype(np.int64).astype(object), "no code")
@@ -69,7 +69,7 @@ class _Counts:
 
     def summed(self, values: Any) -> Any:
         """Add up values (buckets that texts have, k) by text: (texts, k)."""
-        zeros = np.zeros_like(self._texts[:, None], np.float32) + np.zeros(values.shape[1], np.float32)
+        zeros: Any = np.zeros_like(self._texts[:, None], np.float32) + np.zeros(values.shape[1], np.float32)
         rows = self.rows[:, None] + np.zeros(values.shape[1], np.int64)
         return zeros.apply("ScatterElements", rows, values.astype(np.float32), axis=0, reduction="add")
 
@@ -78,8 +78,8 @@ class _Counts:
         return looked_up(places_of(self.buckets, buckets), np.pad(table.astype(np.float32), ((0, 1), (0, 0))))
 
 
-@by_likeness.register
-def _by_likeness(levels: Traced, wanted: Any, known: OneHot, compute: Callable, otherwise: Any) -> Any:
+@in_graph(by_likeness)
+def _by_likeness(levels: Any, wanted: Any, known: OneHot, compute: Callable, otherwise: Any) -> Any:
     buckets = np.unique(known.ngrams.indices)
 
     def computed(texts: Any) -> Any:
@@ -92,8 +92,8 @@ def _by_likeness(levels: Traced, wanted: Any, known: OneHot, compute: Callable, 
     return on_rows(wanted, unknown, compute=lambda texts: by_distinct(texts, computed), otherwise=otherwise)
 
 
-@ridge_scores.register
-def _ridge_scores(levels: Traced, encoder: NgramScore, arrays: dict) -> Any:
+@in_graph(ridge_scores)
+def _ridge_scores(levels: Any, encoder: NgramScore, arrays: dict) -> Any:
     buckets, idf = arrays["buckets"], arrays["idf"][:, None]
 
     def scores(texts: Any) -> Any:

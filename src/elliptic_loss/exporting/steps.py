@@ -7,7 +7,7 @@ import numpy as np
 
 from elliptic_loss import arrays
 from elliptic_loss.exporting.graph import declared
-from elliptic_loss.exporting.tracing import Traced
+from elliptic_loss.exporting.tracing import Traced, in_graph
 from elliptic_loss.networks.folded import Folded, gelu, outputs_in_batches
 
 _KINDS = {"O": "string", "i": "int64", "f": "float"}
@@ -25,19 +25,19 @@ def mapped(keys: Traced, table: Mapping[Any, Any], default: Any) -> Any:
 
 
 def unless(faulty: Any, message: str, values: Any) -> Any:
-    """Return the `values`, or stop the run if any row is `faulty`. The runtime's error quotes the `message`."""
+    """Return the `values`, or stop the run if any row is `faulty`. Its error quotes the `message`."""
     faults = faulty.sum(tuple(range(faulty.ndim)))
     (zero,) = faults.graph.add("Gather", faults.named([0], values.dtype), faults.name, name=message)
     return values + Traced(faults.graph, zero, np.zeros((), values.dtype))
 
 
-@arrays.in_blocks.register
-def _at_once(first: Traced, *more: Traced, rows: int, compute: Callable[..., Traced]) -> Traced:
+@in_graph(arrays.in_blocks)
+def _at_once(first: Any, *more: Any, rows: int, compute: Callable[..., Any]) -> Any:
     return compute(first, *more)
 
 
-@arrays.on_rows.register
-def _if_any(wanted: Traced, *parts: Traced, compute: Callable[..., Any], otherwise: Any) -> Traced:
+@in_graph(arrays.on_rows)
+def _if_any(wanted: Any, *parts: Any, compute: Callable[..., Any], otherwise: Any) -> Any:
     graph, mask = wanted.graph, wanted if otherwise.ndim == 1 else wanted[:, None]
     branches = {}
     for name in "then_branch", "else_branch":
@@ -48,13 +48,13 @@ def _if_any(wanted: Traced, *parts: Traced, compute: Callable[..., Any], otherwi
     return wanted.any().apply("If", sample=otherwise.sample, **branches)
 
 
-@arrays.may_have.register
-def _always(marks: Traced) -> bool:
+@in_graph(arrays.may_have)
+def _always(marks: Any) -> bool:
     return True
 
 
-@arrays.looked_up.register
-def _gathered(places: Traced, table: object) -> Traced:
+@in_graph(arrays.looked_up)
+def _gathered(places: Any, table: object) -> Any:
     if isinstance(table, np.ndarray) and table.dtype == object:
         table = np.array(table.tolist())
     rows = table.sample if isinstance(table, Traced) else np.asarray(table)
@@ -62,13 +62,13 @@ def _gathered(places: Traced, table: object) -> Traced:
     return Traced(places.graph, name, rows[places.sample])
 
 
-@arrays.places_of.register
-def _places(wanted: Traced, keys: np.ndarray) -> Traced:
+@in_graph(arrays.places_of)
+def _places(wanted: Any, keys: np.ndarray) -> Any:
     return mapped(wanted, {key: place for place, key in enumerate(keys.tolist())}, len(keys))
 
 
-@arrays.smallest.register
-def _smallest(values: Traced, count: int) -> Traced:
+@in_graph(arrays.smallest)
+def _smallest(values: Any, count: int) -> Any:
     sample = np.zeros((values.shape[0], count), np.int64)
     if count == 1:
         return values.apply("ArgMin", sample=sample, axis=1)
@@ -76,11 +76,11 @@ def _smallest(values: Traced, count: int) -> Traced:
     return Traced(values.graph, places, sample)
 
 
-@gelu.register
-def _gelu(h: Traced) -> Traced:
+@in_graph(gelu)
+def _gelu(h: Any) -> Any:
     return h.apply("Gelu")
 
 
-@outputs_in_batches.register
-def _outputs(features: Traced, network: Folded) -> Iterator[Any]:
+@in_graph(outputs_in_batches)
+def _outputs(features: Any, network: Folded) -> Iterator[Any]:
     yield np.concatenate([part.outputs(*part.shared(features)) for part in network.parts]).astype(np.float64)

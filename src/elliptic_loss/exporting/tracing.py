@@ -42,9 +42,9 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
 
 
 class Traced(NDArrayOperatorsMixin):
-    """The value with this `name` in a `graph`. A `sample` of it has NumPy work out each result's type and shape.
+    """The value with this `name` in a `graph`.
 
-    The length of the sample's axis of rows means nothing.
+    NumPy works out each result's type and shape on a `sample`, whose number of rows means nothing.
     """
 
     def __init__(self, graph: Graph, name: str, sample: Any) -> None:
@@ -150,6 +150,11 @@ class Traced(NDArrayOperatorsMixin):
 
     def cumsum(self, axis: int, reverse: bool = False) -> "Traced":
         return self.astype(self.sample.cumsum().dtype).apply("CumSum", axis, reverse=int(reverse))
+
+
+def in_graph(step: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make a function the form that a `singledispatch` step takes on traced arrays."""
+    return step.register(Traced)
 
 
 def _sample(value: Any) -> Any:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.linear_model import Ridge
 
 from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.features.scaling import unclipped
@@ -81,6 +80,8 @@ class _Plane(NamedTuple):
 
     def slopes(self, *more: np.ndarray) -> np.ndarray:
         """Return the slopes of any `more` columns and then of x's: (columns, outputs)."""
+        from sklearn.linear_model import Ridge
+
         x = np.hstack([*more, self.x])
         return Ridge(_RIDGE * len(x)).fit(x, self.scores, self.weights).coef_.reshape(-1, x.shape[1]).T
 

@@ -5,9 +5,8 @@ from itertools import product
 from typing import Self
 
 import numpy as np
+import scipy
 from msgspec.structs import replace
-from scipy.optimize import Bounds, LinearConstraint, minimize
-from scipy.special import log_softmax
 
 from elliptic_loss.extrapolation.experts import Opinions
 from elliptic_loss.forecast.gate import INSIDE, Gate, Remoteness
@@ -66,7 +65,7 @@ class Hearing:
         """Return each row's log loss or squared error, and its gradient in the scores."""
         if self.truth.ndim == 2:
             return np.square(scores - self.truth).sum(1), 2 * (scores - self.truth)
-        log_proba, truth = log_softmax(scores, axis=1), (np.arange(len(scores)), self.truth)
+        log_proba, truth = scipy.special.log_softmax(scores, axis=1), (np.arange(len(scores)), self.truth)
         gradient = np.exp(log_proba)
         gradient[truth] -= 1
         return -log_proba[truth], gradient
@@ -155,9 +154,14 @@ class Mixture(Record):
 
         has_classes = hearing.truth.ndim == 1
         most = [*[1.0] * len(self.gains), float(has_classes), 1.0, 1.0]
-        whole = LinearConstraint(shares.astype(float), ub=1)
-        found = minimize(
-            cost, np.zeros(len(most)), jac=True, bounds=Bounds(0, most), constraints=whole, method="SLSQP"
+        whole = scipy.optimize.LinearConstraint(shares.astype(float), ub=1)
+        found = scipy.optimize.minimize(
+            cost,
+            np.zeros(len(most)),
+            jac=True,
+            bounds=scipy.optimize.Bounds(0, most),
+            constraints=whole,
+            method="SLSQP",
         )
         harms = (totals(found.x)[0] / alone)[~beyond] > 1 + _INSIDE_LOSS
         *experts, doubt, path, trend = found.x.round(3).clip(0).tolist()

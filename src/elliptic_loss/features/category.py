@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, singledispatch
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
+import scipy
 from msgspec import field
 
 from elliptic_loss import limits
@@ -32,9 +33,6 @@ from elliptic_loss.features.base import (
 from elliptic_loss.features.coded import UNKNOWN, CodedRows, Levels
 from elliptic_loss.features.unused import FEW_ROWS, is_key
 from elliptic_loss.privacy import FEWEST_ROWS
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 _MOST_INDICATORS = 512
 # A column with more levels is encoded through the target, and only its common ones get indicators.
@@ -100,7 +98,7 @@ class OneHot(Encoder, tag="one-hot", dict=True):
         return [encode if len(wordy) else exact]
 
     @cached_property
-    def ngrams(self) -> "sparse.csr_array":
+    def ngrams(self) -> "scipy.sparse.csr_array":
         return unit_rows(character_ngrams(self.levels, *LIKENESS_NGRAMS))
 
     def shared(self, rows: CodedRows, indicators: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import singledispatch
 from typing import Any, NamedTuple, Self
 
+import mmh3
 import numpy as np
 import pandas as pd
 
@@ -65,7 +66,5 @@ def places_among(levels: Levels, known: Mapping[str, int]) -> np.ndarray:
 @singledispatch
 def hashes_of(cells: Levels | np.ndarray) -> np.ndarray:
     """Return 31 bits for each level or number. A gap is a level of its own."""
-    from sklearn.utils import murmurhash3_32
-
     levels = cells if isinstance(cells, Levels) else Levels.of(cells)
-    return levels.each(lambda name: murmurhash3_32(spell(name), positive=True) >> 1, np.int64(0))
+    return levels.each(lambda name: mmh3.hash(spell(name).encode(), signed=False) >> 1, np.int64(0))

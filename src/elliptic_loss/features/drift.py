@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import beta, rankdata
+import scipy
 
 from elliptic_loss.cells.meanings import names_a_period
 
@@ -111,7 +111,7 @@ def _unsorted_groups(columns: pd.DataFrame) -> np.ndarray | None:
 
 
 def _standard_ranks(values: np.ndarray) -> np.ndarray:
-    ranks = rankdata(values, axis=0)
+    ranks = scipy.stats.rankdata(values, axis=0)
     return (ranks - ranks.mean(0)) / ranks.std(0).clip(1e-9)
 
 
@@ -128,5 +128,5 @@ def _varies_by_block(values: np.ndarray, groups: np.ndarray, share: float) -> bo
     spread = means.var(0)
     common = spread**2 * len(means) > 5 * (means**4).mean(0)
     explained = between[common] / spread[common]
-    by_chance = beta.isf(_CHANCE / values.shape[1], (_BLOCKS - 1) / 2, (len(means) - _BLOCKS) / 2)
+    by_chance = scipy.stats.beta.isf(_CHANCE / values.shape[1], (_BLOCKS - 1) / 2, (len(means) - _BLOCKS) / 2)
     return bool((explained > max(share, by_chance)).any())

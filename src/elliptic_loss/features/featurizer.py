@@ -118,7 +118,7 @@ class Featurizer(Record, dict=True):
         return self._coded(typed, len(typed))
 
     def _coded(self, typed: pd.DataFrame | dict[str, Any], rows: int) -> CodedRows:
-        numbers, contents = [], dict[str, Any]()
+        numbers, contents = list[Any](), dict[str, Any]()
         for name, known in self.known_levels.items():
             cells = typed[name]
             if known is not None:
@@ -156,7 +156,7 @@ class Featurizer(Record, dict=True):
 
     @cached_property
     def _encodings(self) -> list[Encoding]:
-        runs = groupby(self.encoders, type)
+        runs = groupby(self.encoders, lambda encoder: type(encoder))
         return [encode for kind, run in runs for encode in kind.together(list(run), self.places)]
 
 

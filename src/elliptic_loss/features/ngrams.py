@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from functools import singledispatch
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from elliptic_loss.cells.ngrams import BUCKETS, character_ngrams, in_buckets, word_ngrams
 from elliptic_loss.features.category import has_many_levels, is_wordy
@@ -13,9 +13,6 @@ from elliptic_loss.features.coded import CodedRows, Levels
 from elliptic_loss.features.learnt import GAIN, Arrays, Learner, TargetEncoder, weighted_deviations
 from elliptic_loss.features.scaling import clipped
 from elliptic_loss.privacy import FEWEST_ROWS
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 _MOST_NGRAMS, _MOST_OUTPUTS, _ROOM = 100_000, 32, 256
 # The penalty and the steps of conjugate gradients. A level's rows agree far more than texts with one word do.
@@ -36,18 +33,14 @@ class NgramScore(TargetEncoder, tag="ngram-score"):
         """The length of the shortest and of the longest."""
         return 4 if self.prose else 3, 4
 
-    def counts(self, cells: Levels | pd.Series) -> tuple["sparse.csr_array", np.ndarray]:
+    def counts(self, cells: Levels | pd.Series) -> tuple["scipy.sparse.csr_array", np.ndarray]:
         """Return the n-grams of the distinct texts, and which of those each row has."""
-        from scipy import sparse
-
         names, codes = cells if isinstance(cells, Levels) else Levels.of(cells)
         texts = [*names, ""] if (codes < 0).any() else names
         both = [word_ngrams(texts), character_ngrams(texts, *self.character_ngrams)]
-        return sparse.hstack(both, "csr"), np.where(codes < 0, len(names), codes)
+        return scipy.sparse.hstack(both, "csr"), np.where(codes < 0, len(names), codes)
 
     def learner(self, rows: CodedRows) -> Learner:
-        from scipy import sparse
-
         (counts, codes), size = self.counts(rows.contents[self.column]), len(rows.numbers)
         holders = np.bincount(counts.indices, np.bincount(codes).repeat(np.diff(counts.indptr)))
         buckets = np.flatnonzero(holders >= FEWEST_ROWS)
@@ -57,7 +50,7 @@ class NgramScore(TargetEncoder, tag="ngram-score"):
             "idf": (1 + np.log(size / holders[buckets])).astype(np.float32),
         }
         x = _tf_idf(counts, **vocabulary)
-        members = sparse.csr_array((np.ones(size, np.float32), (codes, np.arange(size))))
+        members = scipy.sparse.csr_array((np.ones(size, np.float32), (codes, np.arange(size))))
 
         def learn(y: np.ndarray, sets: np.ndarray) -> Iterator[tuple[Arrays, np.ndarray]]:
             step = max(_SYSTEMS_AT_ONCE // self.outputs, 1)
@@ -88,7 +81,9 @@ def ngram_scores(typed: pd.DataFrame, prose: Sequence[str], outputs: int) -> lis
     return [NgramScore(str(name), width, name in prose) for name in names]
 
 
-def _tf_idf(counts: "sparse.csr_array", buckets: np.ndarray, idf: np.ndarray) -> "sparse.csr_array":
+def _tf_idf(
+    counts: "scipy.sparse.csr_array", buckets: np.ndarray, idf: np.ndarray
+) -> "scipy.sparse.csr_array":
     """Words and characters each come to a length of 1, so that neither outweighs the other."""
     x = in_buckets(counts, buckets)
     x.data = (1 + np.log(x.data)) * idf[x.indices]
@@ -98,13 +93,12 @@ def _tf_idf(counts: "sparse.csr_array", buckets: np.ndarray, idf: np.ndarray) ->
 
 
 def ridge(
-    x: "sparse.csr_array", totals: np.ndarray, sizes: np.ndarray, penalty: float, steps: int
+    x: "scipy.sparse.csr_array", totals: np.ndarray, sizes: np.ndarray, penalty: float, steps: int
 ) -> np.ndarray:
     """Solve (xᵀ·diag(sizes)·x + penalty)·w = xᵀ·totals for every column of the two, by conjugate gradients.
 
-    >>> from scipy import sparse
     >>> totals, sizes = np.array([[6.0], [4.0]]), np.array([[2.0], [0.0]])
-    >>> ridge(sparse.csr_array(np.eye(2)), totals, sizes, penalty=1.0, steps=2).round(3)
+    >>> ridge(scipy.sparse.csr_array(np.eye(2)), totals, sizes, penalty=1.0, steps=2).round(3)
     array([[2.],
            [4.]], dtype=float32)
     """

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import percentile_filter
+import scipy
 
 from elliptic_loss.features.base import POINT_MASSES, Encoder, Encoding, of_numbers
 from elliptic_loss.features.category import room_for_levels
@@ -68,7 +68,7 @@ def find_point_masses(values: np.ndarray) -> dict[float, int]:
         return {}
     # The step may change along the column, as when values are rounded to five digits and pass 1,000.
     steps = np.diff(distinct)
-    nearby = percentile_filter(np.r_[steps, steps[-1]], 5, size=_NEARBY_VALUES)
+    nearby = scipy.ndimage.percentile_filter(np.r_[steps, steps[-1]], 5, size=_NEARBY_VALUES)
     reach = 2.5 * nearby.clip(np.quantile(steps, 0.05, method="lower"))
     below = np.r_[0, counts.cumsum()]
     first, last = distinct.searchsorted(distinct - reach), distinct.searchsorted(distinct + reach, "right")

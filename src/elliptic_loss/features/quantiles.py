@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy
 
 from elliptic_loss.arrays import zero_for_nan
 from elliptic_loss.features.base import Encoder, Workspace
@@ -56,7 +56,7 @@ class NormalScore(Encoder, tag="normal-score"):
         mad = np.quantile(deviations, 0.5, weights=weights, method="inverted_cdf")
         if not 0 < _INFLATION * mad / _MAD_OF_NORMAL < Scaling.fit(sample).spread:
             return None
-        scores = ndtri((weights.cumsum() - weights / 2) / weights.sum())
+        scores = scipy.special.ndtri((weights.cumsum() - weights / 2) / weights.sum())
         scores /= np.sqrt(np.average(scores**2, weights=weights))
         kept = np.unique(scores.searchsorted(np.linspace(scores[0], scores[-1], _KNOTS)))
         return cls(str(column.name), tuple(points[kept].tolist()), tuple(scores[kept].tolist()))

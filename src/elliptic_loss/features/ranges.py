@@ -111,6 +111,6 @@ class Ranges(Record, dict=True):
         return self._stopped(features, slice(len(self.low)))
 
     def _stopped(self, features: np.ndarray, quantities: slice) -> np.ndarray:
-        ends = np.float32([[-np.inf], [np.inf]]).repeat(features.shape[1], 1)
+        ends = np.array([[-np.inf], [np.inf]], np.float32).repeat(features.shape[1], 1)
         ends[:, quantities] = self._clipped_ends[:, quantities]
         return np.minimum(np.maximum(features, ends[0]), ends[1])

@@ -5,6 +5,7 @@ from itertools import combinations, islice
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from elliptic_loss import limits
 from elliptic_loss.arrays import looked_up, places_of
@@ -39,12 +40,10 @@ class LevelStatistics(TargetEncoder, tag="level-statistics"):
         return keys if self.other is None else keys * 2**31 + rows.hashes(self.other)
 
     def learner(self, rows: CodedRows) -> Learner:
-        from scipy import sparse
-
         keys, counts = np.unique(own := self._keys(rows), return_counts=True)
         keys = np.sort(keys[np.argsort(-counts, kind="stable")[:_MOST_KEYS]])
         level, size = places_of(own, keys), len(own)
-        members = sparse.csr_array((np.ones(size), (level, np.arange(size))), (len(keys) + 1, size))
+        members = scipy.sparse.csr_array((np.ones(size), (level, np.arange(size))), (len(keys) + 1, size))
 
         def learn(y: np.ndarray, sets: np.ndarray) -> Iterator[tuple[Arrays, np.ndarray]]:
             for weights in sets:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from elliptic_loss.arrays import expit
 
@@ -157,4 +157,4 @@ def _minimise(
         n = len(signals)
         return (value.sum() + _RIDGE * pull @ pull / 2) / n, (slope @ signals + _RIDGE * pull) / n
 
-    return minimize(objective, start, jac=True, bounds=bounds, method="L-BFGS-B").x
+    return scipy.optimize.minimize(objective, start, jac=True, bounds=bounds, method="L-BFGS-B").x

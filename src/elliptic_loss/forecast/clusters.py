@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from elliptic_loss.arrays import in_blocks, looked_up, smallest
 from elliptic_loss.forecast.partition import bisect, sketch, tighten
@@ -99,10 +99,12 @@ class _Centres:
         return ranked
 
 
-def _averaging(labels: np.ndarray, rows: np.ndarray, n: int) -> sparse.csr_array:
+def _averaging(labels: np.ndarray, rows: np.ndarray, n: int) -> "scipy.sparse.csr_array":
     """Return the (clusters, n) matrix that takes the mean of the `rows` with each label."""
     sizes = np.bincount(labels)
-    return sparse.csr_array(((1 / sizes[labels]).astype(np.float32), (labels, rows)), shape=(len(sizes), n))
+    return scipy.sparse.csr_array(
+        ((1 / sizes[labels]).astype(np.float32), (labels, rows)), shape=(len(sizes), n)
+    )
 
 
 def identities(x: np.ndarray) -> np.ndarray:

@@ -4,9 +4,8 @@ import dataclasses
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 from msgspec.structs import replace
-from scipy import stats
-from scipy.optimize import minimize
 
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.forecast.gate import INSIDE, LATER, Gate, Remoteness
@@ -155,7 +154,7 @@ class Growth(Record):
             )
 
         scale = np.sqrt((counts * beyond) @ loss) + 1e-12
-        found = minimize(
+        found = scipy.optimize.minimize(
             cost, np.full(_SIGNALS, 0.01), jac=True, bounds=[(0, None)] * _SIGNALS, method="L-BFGS-B"
         )
         weights = np.where(found.x > 1e-3, found.x, 0) / np.where(size > 1e-9, size, np.inf)
@@ -172,7 +171,9 @@ def log_miss(losses: np.ndarray, expected: np.ndarray, counted: bool) -> float:
 
 def margin_of(misses: list[float], least: float = 0.0) -> float:
     """Return how large the next such log miss may be, with 95% confidence. `least` adds to their size."""
-    return float(stats.t.isf(TAIL, len(misses) + 2) * np.hypot(np.sqrt(np.mean(np.square(misses))), least))
+    return float(
+        scipy.stats.t.isf(TAIL, len(misses) + 2) * np.hypot(np.sqrt(np.mean(np.square(misses))), least)
+    )
 
 
 def _rounded(value: float) -> float:

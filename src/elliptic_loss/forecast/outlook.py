@@ -1,10 +1,12 @@
 """The score to expect of a whole batch of rows, with an interval."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.forecast.growth import log_miss, margin_of
@@ -12,6 +14,7 @@ from elliptic_loss.stored import Record
 
 # An ensemble errs a little less than the single folds on which its forecast was fitted.
 _LEAST_MISS = 0.07
+_ENDS = (0.025, 0.975)
 
 
 class Scatter(Record):
@@ -92,12 +95,17 @@ class Outlook:
         )
         # A gamma distribution with the sum's mean and variance is lopsided as a few losses are.
         shape = min((self.loss / (self.deviation or self.loss)) ** 2, 1e12)
-        luck = np.log(stats.gamma.ppf([0.025, 0.975], shape, scale=1 / shape).clip(1e-12))
+        luck = np.log((scipy.special.gammaincinv(shape, _ENDS) / shape).clip(1e-12))
         low, high = mean * np.exp(np.hypot(luck, margin) * [-1, 1])
         if self.classes:
             # A few rows have a whole number of errors, which may well be none.
-            fewest, most = stats.binom.ppf([0.025, 0.975], self.rows, min(mean, 1.0)) / self.rows
+            chances = partial(_at_most, rows=self.rows, chance=min(mean, 1.0))
+            fewest, most = (bisect_left(range(self.rows), end, key=chances) / self.rows for end in _ENDS)
             low, high = min(low, fewest), min(max(high, most), 1.0)
         return ExpectedScore(
             self.rows, self.untested, self.classes, *(float(v**power) for v in (mean, low, high))
         )
+
+
+def _at_most(errors: int, rows: int, chance: float) -> float:
+    return scipy.special.bdtr(errors, rows, chance)

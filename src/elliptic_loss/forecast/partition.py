@@ -1,8 +1,7 @@
 """Cutting rows into compact clusters of equal size."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
+import scipy
 
 _SKETCH = 32
 _MAX_TIGHTENED = 4_000
@@ -64,7 +63,7 @@ def tighten(z: np.ndarray, labels: np.ndarray) -> np.ndarray:
         # `bisect` numbers its clusters along its tree, so a run of labels is a compact region.
         for rows in np.array_split(order, 1 + len(z) // block):
             seats = labels[rows]
-            cost = cdist(z[rows], centres[seats[0] : seats[-1] + 1], "sqeuclidean")
+            cost = scipy.spatial.distance.cdist(z[rows], centres[seats[0] : seats[-1] + 1], "sqeuclidean")
             cost -= cost.min(1, keepdims=True)
-            labels[rows] = seats[linear_sum_assignment(cost[:, seats - seats[0]])[1]]
+            labels[rows] = seats[scipy.optimize.linear_sum_assignment(cost[:, seats - seats[0]])[1]]
     return labels

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.metrics.definitions import METRICS, row_values
@@ -172,9 +172,9 @@ def _with_seeds(margin: float, *methods: _Runs) -> float:
     spreads = [(m.seeds.var(ddof=1) / len(m.seeds), len(m.seeds) - 1) for m in methods if np.ptp(m.seeds) > 0]
     if not spreads:
         return float(margin)
-    variance = (margin / stats.norm.isf(TAIL)) ** 2 + sum(spread for spread, _ in spreads)
+    variance = (margin / scipy.stats.norm.isf(TAIL)) ** 2 + sum(spread for spread, _ in spreads)
     freedom = 1 / sum((spread / variance) ** 2 / count for spread, count in spreads)
-    return float(stats.t.isf(TAIL, freedom) * np.sqrt(variance))
+    return float(scipy.stats.t.isf(TAIL, freedom) * np.sqrt(variance))
 
 
 def _check_same_rows(outcomes: Sequence[Outcome]) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from elliptic_loss.metrics.tails import largest, unseen_draws
 
@@ -41,13 +41,13 @@ class CellMeans:
         return cls(mean, variance, rows, draws, share * fall, share * rise)
 
     def student(self, tail: float = TAIL) -> np.ndarray:
-        return stats.t.isf(tail, np.maximum(self.draws - 1, 1))
+        return scipy.stats.t.isf(tail, np.maximum(self.draws - 1, 1))
 
     def share_bounds(self, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
         """Wilson's (1927) interval, at the effective sample size that would give this variance."""
         share = self.mean.clip(0, 1)
         size = np.minimum(self._ratio(share * (1 - share), otherwise=self.draws), self.rows)
-        z = np.where(self.draws < self.rows, self.student(tail), stats.norm.isf(tail))
+        z = np.where(self.draws < self.rows, self.student(tail), scipy.stats.norm.isf(tail))
         centre = share + z**2 / (2 * size)
         half = z * np.sqrt(share * (1 - share) / size + (z / (2 * size)) ** 2)
         low, high = (centre - half) / (1 + z**2 / size), (centre + half) / (1 + z**2 / size)
@@ -66,9 +66,9 @@ class CellMeans:
     def chi_squared_bounds(self, tail: float = TAIL) -> tuple[np.ndarray, np.ndarray]:
         """Satterthwaite's (1946) χ² interval: it leans upwards, as a mean of skewed losses needs."""
         freedom = self._ratio(2 * self.mean**2, otherwise=self.rows)
-        freedom = np.clip(freedom * (stats.norm.isf(tail) / self.student(tail)) ** 2, 1, self.rows)
+        freedom = np.clip(freedom * (scipy.stats.norm.isf(tail) / self.student(tail)) ** 2, 1, self.rows)
         total = self.mean * freedom
-        return total / stats.chi2.isf(tail, freedom), total / stats.chi2.ppf(tail, freedom)
+        return total / scipy.stats.chi2.isf(tail, freedom), total / scipy.stats.chi2.ppf(tail, freedom)
 
     def _ratio(self, spread: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
         known = (self.variance > 0) & (spread > 0)

@@ -23,7 +23,6 @@ from elliptic_loss.forecast.loss import LossForecast
 from elliptic_loss.forecast.outlook import Scatter
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.fitted import FittedModel
-from elliptic_loss.model.migrations import model_from_format_1
 from elliptic_loss.networks.blend import BlendConfig
 from elliptic_loss.networks.devices import torch_defaults
 from elliptic_loss.networks.linear import LinearConfig
@@ -81,6 +80,8 @@ def load_model(path: str | Path) -> FittedModel:
     description, tensors, version = read_archive(path, "model")
     try:
         if version == 1:
+            from elliptic_loss.model.migrations import model_from_format_1  # It loads all of training.
+
             description, tensors = model_from_format_1(description, tensors)
         model = _restored(msgspec.convert(description, ModelDescription), tensors)
         # On the CPU, so that no trouble with a GPU is taken for damage.

@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from elliptic_loss.arrays import softmax
 from elliptic_loss.stored import Record
@@ -55,6 +55,6 @@ class Calibration(Record):
         least_floor = 0.1 / (len(y) + 1)
         bounds = [(-4, 3), (-3, 3), (least_floor, 0.8), *[(None, None)] * classes]
         start = np.r_[0, 0, 0.05, np.zeros(classes)]
-        theta = minimize(cost, start, jac=True, bounds=bounds, method="L-BFGS-B").x
+        theta = scipy.optimize.minimize(cost, start, jac=True, bounds=bounds, method="L-BFGS-B").x
         bias = theta[1] * log_prior + theta[3:]
         return cls(float(np.exp(theta[0])), tuple(bias.tolist()), float(theta[2]), tuple(prior.tolist()))

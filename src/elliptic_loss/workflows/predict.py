@@ -22,7 +22,6 @@ from elliptic_loss.model.explaining import default_output, explain
 from elliptic_loss.model.file import load_model
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.networks.devices import choose_device
-from elliptic_loss.workflows.opening import open_images
 from elliptic_loss.workflows.outputs import model_file
 
 # Features and outputs that are held at once. A few columns of categories can make hundreds of either.
@@ -74,6 +73,8 @@ def predict(
         model.calibrated_for(coverage)
     done, wanted = Predicted(model.outlook(), coverage, reasons), possible_names(keep)
     if name := next((column.name for column in schema.used if column.kind == "image"), None):
+        from elliptic_loss.workflows.opening import open_images
+
         if len(tables) > 1:
             raise InputError("This model takes images, which are given one set at a time.")
         column = image_column or (None if schema.is_image_set else name)

@@ -12,7 +12,6 @@ from xml.parsers import expat
 from zipfile import ZipFile
 
 import numpy as np
-from openpyxl.utils import column_index_from_string
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables.packing import ZIP, is_workbook
@@ -71,6 +70,8 @@ def _check_xls(file: IO[bytes]) -> None:
 
 
 def _check_xlsx(archive: ZipFile) -> None:
+    from openpyxl.utils import column_index_from_string
+
     shared = b"".join(archive.read(name) for name in archive.namelist() if "sharedstrings" in name.lower())
     starts = np.fromiter((found.start() for found in _SHARED_STRING.finditer(shared)), np.int64)
     lengths, size = np.append(np.diff(starts, append=len(shared)), 0), 0

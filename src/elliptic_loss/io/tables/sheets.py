@@ -3,9 +3,10 @@
 import datetime as dt
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from decimal import Decimal
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,6 @@ from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
-from openpyxl import Workbook
-from openpyxl.cell import WriteOnlyCell
 
 from elliptic_loss.errors import InputError
 
@@ -28,14 +27,18 @@ _SPELLED = re.compile(r"[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
 def write_sheet(chunks: Iterable[pd.DataFrame], path: Path) -> None:
+    from openpyxl import Workbook  # It is slow to load, and few runs need it.
+    from openpyxl.cell import WriteOnlyCell
+
     book = Workbook(write_only=True)
     with closing(book.create_sheet()) as sheet:
+        new = partial(WriteOnlyCell, sheet)
         for number, frame in enumerate(chunks):
             names = list(map(str, frame.columns))
             if number == 0:
-                sheet.append([_cell(sheet, name, name) for name in names])
+                sheet.append([_cell(new, name, name) for name in names])
             for row in frame.itertuples(index=False, name=None):
-                sheet.append([_cell(sheet, value, name) for value, name in zip(row, names, strict=True)])
+                sheet.append([_cell(new, value, name) for value, name in zip(row, names, strict=True)])
     book.save(path)
 
 
@@ -46,7 +49,7 @@ def sheet_header(path: Path) -> list[str]:
     return re.findall(r"<t\b[^>]*>([^<]*)</t>", row)
 
 
-def _cell(sheet: Any, value: Any, column: str) -> Any:
+def _cell(new: Callable[[str], Any], value: Any, column: str) -> Any:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return None
     if isinstance(value, float | np.floating) and math.isfinite(value):
@@ -55,7 +58,7 @@ def _cell(sheet: Any, value: Any, column: str) -> Any:
         return value
     else:
         text, kind = _spelled(value, column), "s"  # openpyxl takes text that starts with = for a formula
-    cell = WriteOnlyCell(sheet, text)
+    cell = new(text)
     cell.data_type = kind
     return cell
 
