@@ -4,7 +4,7 @@ theme:
   highlightjs: false
 nav:
   - index.md
-  - Ways in: [pytorch.md, estimators.md, command.md, images.md]
+  - Ways in: [pytorch.md, estimators.md, command.md, images.md, export.md]
   - Real data: [features.md, labels.md, groups.md]
   - Deciding: [choosing.md, methods.md, benchmarks.md]
   - Knowing the error: [landscape.md, shift.md, audit.md, reports.md, reasons.md]

@@ -44,6 +44,7 @@ def test_the_manual_states_every_limit():
         "IMAGE_PIXELS": "Pixels in an image",
         "IMAGE_SIZE": "`--size`, the side that images are resized to",
         "UNPACKED_BYTES": "An `.npz`, unpacked",
+        "EXPORTED_CHARACTERS": "Characters in a category that an exported model is given",
     }
     stated = dict(
         re.findall(r"^\| (.+) \| (\d.*) \|$", (ROOT / "docs" / "limits.md").read_text("utf-8"), re.M)

@@ -35,10 +35,11 @@ _SAMPLE_ROWS = 7
 def input_of(column: Column) -> ValueInfoProto:
     """Return the graph's input for a column, or refuse one that cannot be exported."""
     if column.kind not in _TYPES:
-        way_out = f"{setting('drop')}" + f" or {setting('categorical')}" * (column.kind == "text")
+        what = {"text": "prose", "image": "images"}.get(column.kind, f"the kind {column.kind}")
+        way_out = setting("drop") + f" or {setting('categorical')}" * (column.kind == "text")
         raise InputError(
-            f"Column {column.name!r} holds {'prose' if column.kind == 'text' else 'images'}, which cannot be "
-            f"exported. Fit again with its embeddings as a column of vectors, or name it in {way_out}."
+            f"Column {column.name!r} holds {what}, which cannot be exported. Fit again with its embeddings as "
+            f"a column of vectors, or name it in {way_out}."
         )
     return declared(column.name, _TYPES[column.kind], (ROWS, *_cell_shape(column)))
 

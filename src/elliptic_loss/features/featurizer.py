@@ -42,7 +42,7 @@ _FEW_ROWS = 32
 
 
 class Featurizer(Record, dict=True):
-    """The fitted way from a raw frame to features: the `schema` reads it, and each encoder fills a block.
+    """The fitted way from a raw frame to features: the `schema` reads it, and each encoder gives a block.
 
     `undid_interpolation` says that it was fitted with oversampled rows put back on their originals.
     """

@@ -51,8 +51,9 @@ def _wrong_labels(x: pd.DataFrame, y: np.ndarray, new: pd.DataFrame, truth: np.n
         "the same without bridges": plain.predict(new),
     }
     story = (
-        f"Wrong labels. Of {len(y):,} digits, {np.mean(given != y):.0%} are given a wrong label: some at random, "
-        f"and most 3s, 7s and 9s as 8s, 1s and 4s. Then the {_CHECKS} rows that elliptic asks for are checked."
+        f"Wrong labels. Of {len(y):,} digits, {np.mean(given != y):.0%} are labelled wrongly: some at "
+        "random, and many 3s, 7s and 9s as 8s, 1s and 4s. "
+        f"Then the {_CHECKS} rows that elliptic asks for are checked."
     )
     errors = {name: float(np.mean(found != truth)) for name, found in predictions.items()}
     return Act(story, f"error on {len(new)} new digits", errors)
