@@ -128,6 +128,33 @@ def test_levels_whose_case_matters_stay_apart(tmp_path):
     check(model, pd.DataFrame({"job": [*JOBS, " CHIEF COOK", "CAFÉ  COOKS", None]}), tmp_path)
 
 
+def test_columns_can_be_fed_as_pandas_holds_them(tmp_path):
+    days = pd.Series(pd.date_range("2020", periods=4)[np.arange(900) % 4])
+    x = pd.DataFrame(
+        {"town": np.array(["Aix", "Bern", None] * 300, object), "day": days, "wait": days - days[0]}
+    )
+    x["town"] = x["town"].astype(object).where(x["town"].notna(), None)
+    model = EllipticRegressor(categorical=["day", "wait"], time=None, **FAST).fit(x, Y)
+    model.export(tmp_path / "model.onnx", np.float32(0.5))
+    feed = {
+        "town": x["town"].to_numpy(),
+        **{name: x[name].astype(str).to_numpy(object) for name in ("day", "wait")},
+    }
+    (found,) = opened(tmp_path / "model.onnx").run(["prediction"], feed)
+    np.testing.assert_allclose(found, model.predict(x), rtol=1e-4)
+
+
+def test_marks_for_gaps_hold_in_any_spelling(tmp_path):
+    gap, rate = np.arange(900) % 5 == 0, np.arange(900) % 47
+    typed = pd.DataFrame(
+        {"rate": np.where(gap, -99, rate) / 100, "day": X["day"].mask(gap, pd.Timestamp("1900"))}
+    )
+    written = typed.assign(rate=[f"{value:.0%}" for value in typed["rate"]])
+    model = EllipticRegressor(missing={"rate": "-99%", "day": "1900-01-01"}, **FAST).fit(written, Y)
+    assert (model.fitted_model_.read(typed).isna().to_numpy() == gap[:, None]).all()
+    check(model, typed, tmp_path)
+
+
 def test_a_model_of_the_first_release_has_no_interval(tmp_path):
     model = load(MODELS / "format_1" / "regressor.elliptic")
     rows = model.fitted_model_.read(pd.read_csv(MODELS / "format_1" / "rows.csv", keep_default_na=False))
@@ -154,7 +181,7 @@ def test_it_is_valid_and_runs_without_torch_or_this_package(regressor, exported,
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"dose": np.inf}, "holds infinity"), ({"job": "x" * 1001}, "'job' holds a text of over 1,000")],
+    [({"dose": np.inf}, "'dose' holds infinity"), ({"job": "x" * 1001}, "'job' holds a text of over 1,000")],
 )
 def test_bad_cells_stop_the_run(exported, change, message):
     with pytest.raises(Exception, match=message):

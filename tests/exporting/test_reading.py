@@ -33,7 +33,13 @@ def spelling(request):
     return Spelling(request.param), compiled(lambda texts: levels_of(texts, request.param))
 
 
-PIECES = [*"aZ 0019.,+-\t\n\xa0ßÉİΣ…ﬁ１Ａ한ｶ٣😀", "ｶﾞ", *(unicodedata.normalize("NFD", c) for c in "Éệ한")]
+PIECES = [
+    *"aZ 0019.,+-\t\n\xa0ßÉİΣ…ﬁ１Ａ한ｶ٣😀",
+    "ｶﾞ",
+    "\u1ecc\u0300",
+    "\u0410\u0301",
+    *(unicodedata.normalize("NFD", c) for c in "Éệ한"),
+]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=7).map("".join) | st.text("0017.,+- ", max_size=7)
 
 
@@ -68,6 +74,8 @@ MOMENTS = pd.to_datetime(np.random.default_rng(0).integers(-3e8, 1.9e9, 300), un
         "%B %d, %Y",
         "%b %Y",
         "%Y-%m",
+        "%m/%Y",
+        "%YQ3",
         "%Y%m%d",
         "%H:%M",
     ],
@@ -84,6 +92,9 @@ def test_dates_are_read_as_in_python(form):
     "text",
     [
         "soon",
+        "32 Mar 2024",
+        "5 junk 2024",
+        "2024-03-25 13:30 am",
         "2023-02-29",
         "2024-13-01",
         "03/04/2024",

@@ -49,6 +49,13 @@ def test_a_model_that_learnt_nothing_is_not_to_be_relied_on():
     assert found.next_steps[0].startswith("Do not rely on it")
 
 
+@pytest.mark.parametrize(("well", "label"), [(40, "ill"), (10, "well")])
+def test_thresholds_are_for_the_second_class_unless_the_first_is_rare(well, label):
+    truth = (np.arange(100) >= well).astype(int)
+    outcome = Outcome(truth, truth, classes=("well", "ill"), proba=np.eye(2)[truth])
+    assert score_thresholds(outcome)[0].label == label
+
+
 def test_thresholds_have_scikit_learns_precision_and_recall():
     model = readmissions(1.5).model
     own, *scores = score_thresholds(model)

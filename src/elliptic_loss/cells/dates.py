@@ -145,3 +145,9 @@ def typed_dates(column: pd.Series, missing: tuple[str, ...]) -> np.ndarray | Non
     if column.dtype.kind != "M" or missing:
         return None
     return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy(DATE)
+
+
+def marked_moments(missing: tuple[str, ...]) -> np.ndarray:
+    """Return the moments among the marks for gaps: those that are written as in 1900-01-01."""
+    moments = _parse([mark for mark in missing if re.match(r"\d{4}-\d\d-\d\d", mark)])
+    return moments[~np.isnat(moments)]

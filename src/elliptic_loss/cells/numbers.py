@@ -1,6 +1,7 @@
 """Numbers as people write them: decimal commas, grouped thousands, currency and percent signs."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from elliptic_loss.cells.currencies import split_currency
 from elliptic_loss.cells.durations import DurationForms, duration_forms, seconds_of
 from elliptic_loss.cells.hints import DecimalMark
-from elliptic_loss.cells.text import THREE_DECIMALS, VALUE_GAPS, ColumnText, canonical, matches, place
+from elliptic_loss.cells.text import TEXT, THREE_DECIMALS, VALUE_GAPS, ColumnText, canonical, matches, place
 from elliptic_loss.cells.truths import TRUTH
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.stored import Record
@@ -212,7 +213,7 @@ def read_numbers(
     """Read a column that is known to hold numbers, typed or as text, with NaN for its gaps."""
     # Pairs such as 25:10 never showed their unit, so typed durations are refused beside them, as text.
     unitless = fitted and fitted.durations == "pairs" and column.dtype.kind == "m"
-    if not unitless and (values := typed_numbers(column, missing)) is not None:
+    if not unitless and (values := typed_numbers(column, with_plain_marks(missing, fitted))) is not None:
         return values
     numbers = Numbers.written(ColumnText.of(column.astype(object) if unitless else column, missing), fitted)
     if not text_is_missing:
@@ -244,6 +245,17 @@ def typed_numbers(column: pd.Series, missing: tuple[str, ...] = ()) -> np.ndarra
     if missing:
         values = np.where(marked_numbers(values, missing, column.dtype == np.float32), np.nan, values)
     return finite(values, column.name, column.index)
+
+
+def with_plain_marks(missing: tuple[str, ...], fitted: Notation | None) -> tuple[str, ...]:
+    """Add the number that each mark for gaps is in a `fitted` notation, as −0.99 is for -99%."""
+    if fitted is None or not (fitted.marks or fitted.percent or fitted.currency or fitted.durations):
+        return missing
+    plain: list[float] = []
+    for mark in missing:
+        with suppress(InputError):
+            plain += read_numbers(pd.Series([mark], dtype=TEXT), (), fitted.decimal, fitted).tolist()
+    return (*missing, *(repr(number) for number in plain if not np.isnan(number)))
 
 
 def marked_numbers(values: np.ndarray, missing: tuple[str, ...], single: bool | None = None) -> np.ndarray:

@@ -11,7 +11,12 @@ from elliptic_loss.exporting.strings import in_lower_case, matching, tokens, tri
 from elliptic_loss.features.date import DateColumn
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_DIGITS = {"": r"[12]\d{7}", "year-first": r"[12]\d{7}", "month": r"[12]\d{5}", "year": r"[12]\d{3}"}
+_SHORT_DIGITS = {"month": r"[12]\d{5}", "year": r"[12]\d{3}"}
+_QUARTER, _MONTH_FIRST = r"(?i)[12]\d{3}[ /-]?q[1-4]", r"\d\d?/[12]\d{3}"
+_MONTH_WORD = (
+    r"(?i).*(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    r"|(nov|dec)(ember)?)[^a-z].*"
+)
 _TIME = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
 _OFFSET = r"[+-]\d\d(:?\d\d)?"
 _ZONE = f" ?(z|utc|gmt|{_OFFSET})"
@@ -20,12 +25,15 @@ _ZONE = f" ?(z|utc|gmt|{_OFFSET})"
 def days_in(texts: Any, gaps: Any, column: DateColumn) -> Any:
     """Return the days, and NaN in the `gaps`. A text that is no date, or not plainly one, stops the run."""
     texts = trimmed(np.where(gaps, "1970-01-01", texts))
-    forms = [PLAIN_DATE, CLOCK, *[NEEDS_ORDER] * bool(column.date_order)]
-    forms += [rf"{_DIGITS[column.digits]}(\.0)?"] if column.digits in _DIGITS else []
+    forms = [PLAIN_DATE, CLOCK, _QUARTER, _MONTH_FIRST, *[NEEDS_ORDER] * bool(column.date_order)]
+    if column.digits != "year-last":
+        forms += [rf"{run}(\.0)?" for run in (r"[12]\d{7}", _SHORT_DIGITS.get(column.digits)) if run]
     timed = f"([^:]*[t ])?{_TIME}( ?[ap]m)?"
     ending = {"all": timed + _ZONE, "times": f"[^:]*|{timed}{_ZONE}", "none": f"[^:]*|{timed}"}
     readable = matching(texts, "|".join(f"(?:{form})" for form in forms)) & matching(texts, "[ -~]*")
     readable &= matching(texts, "(?i)" + ending.get(column.zones or "", f"[^:]*|{timed}({_ZONE})?"))
+    readable &= ~matching(texts, f"(?i).*({'|'.join(_MONTHS)}).*") | matching(texts + " ", _MONTH_WORD)
+    readable &= ~matching(texts, r"(?i)([^:]*\D)?(1[3-9]|2\d):.*am.*")
     texts = np.where(readable, np.where(matching(texts, CLOCK), "1970-01-01 ", "") + texts, "1970-01-01")
     year, month, day = _calendar_day(texts := in_lower_case(texts), column)
     start, end = _month_start(year, month), _month_start(year, month + 1)
@@ -60,9 +68,14 @@ def _calendar_day(texts: Any, column: DateColumn) -> tuple[Any, Any, Any]:
         np.where(run, part, otherwise)
         for part, otherwise in ((digits // 10_000, year), (digits // 100 % 100, month), (digits % 100, day))
     )
+    # As 2024Q1 or 03/2024.
+    month = np.where(matching(texts, _QUARTER), 3 * second - 2, month)
+    year, month = (
+        np.where(matching(texts, _MONTH_FIRST), *pair) for pair in ((second, year), (first, month))
+    )
     # As 25 Mar 2024, March 25, 2024 or Mar 2024.
     word = tokens(texts + " dec", "|".join(_MONTHS))[:, 0]
-    named, whole_month = matching(texts, f".*({'|'.join(_MONTHS)}).*"), first > 31
+    named, whole_month = matching(texts, f".*({'|'.join(_MONTHS)}).*"), first >= 1000
     month = np.where(named, mapped(word, {name: n for n, name in enumerate(_MONTHS, 1)}, 0), month)
     day = np.where(named, np.where(whole_month, 1, first), day)
     year = np.where(named, np.where(whole_month, first, second), year)

@@ -69,9 +69,14 @@ def _unless_plain(texts: Any, plain: Any, case: Case, compute: Callable[[Any], A
 
 
 def _normalised(texts: Any, case: Case) -> Any:
-    letters = tokens(texts + " ", _LETTER)
-    changed = mapped(letters, _changes(case), "")
-    return joined(np.where(changed == "", letters, changed))
+    changes = _changes(case)
+    # The second pass is for capitals under an accent that Unicode does not join to them.
+    capitals = {letter: case(letter) for letter in changes if len(letter) == 1 and case(letter) != letter}
+    for pattern, table in (_LETTER, changes), (CHARACTER, capitals):
+        if table:
+            changed = mapped(letters := tokens(texts + " ", pattern), table, "")
+            texts = joined(np.where(changed == "", letters, changed))
+    return texts
 
 
 @cache

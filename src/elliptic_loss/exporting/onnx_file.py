@@ -29,6 +29,8 @@ def export_model(model: FittedModel, path: str | Path, coverage: float | None = 
         raise InputError("This model's only input is an image, which cannot be exported. Only tables can.")
     if not Path(path).parent.is_dir():
         raise InputError(f"The folder {Path(path).parent} does not exist.")
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder. Give a file, such as {Path(path, 'model.onnx')}.")
     if coverage is None and model.conformal is not None and model.conformal.supports(USUAL_COVERAGE):
         coverage = USUAL_COVERAGE
     inputs = [input_of(column) for column in model.featurizer.schema.used]
@@ -47,7 +49,7 @@ def export_model(model: FittedModel, path: str | Path, coverage: float | None = 
     )
     about = {
         "classes": None if model.labels is None else np.sort(model.labels).tolist(),
-        "coverage": coverage,
+        "coverage": coverage and float(coverage),
     }
     helper.set_model_props(exported, {name: json.dumps(value) for name, value in about.items() if value})
     with replacing(path) as scratch:

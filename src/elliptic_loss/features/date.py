@@ -5,9 +5,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from elliptic_loss.cells.centuries import choose_last_year
-from elliptic_loss.cells.dates import Dates, dates_prevail, typed_dates, years_of
+from elliptic_loss.cells.dates import Dates, dates_prevail, marked_moments, typed_dates, years_of
 from elliptic_loss.cells.hints import DateOrder
 from elliptic_loss.cells.meanings import names_a_date
 from elliptic_loss.cells.periods import Digits, digits_of, spelt_out
@@ -87,6 +88,7 @@ class DateColumn(Column, tag="date"):
         digits: What a run of digits means.
         last_year: Two-digit years lie in the hundred that end with this one.
         zones: Which cells have a time zone.
+        marks_moments: Whether a mark for gaps such as 1900-01-01 holds however that moment is written.
     """
 
     encoders = (DateFeature,)
@@ -95,6 +97,7 @@ class DateColumn(Column, tag="date"):
     digits: Digits = ""
     last_year: int | None = None
     zones: Zones | None = None
+    marks_moments: bool = False
 
     @classmethod
     def infer(cls, raw: RawColumn) -> Column | None:
@@ -114,7 +117,11 @@ class DateColumn(Column, tag="date"):
             _check_zones(dates, zones, "other")
             column = cls(raw.name, raw.missing, dates.order, digits, last_year, zones)
             moments = dates.by_row(last_year)
-        return UnusedColumn(raw.name, raw.missing, "constant") if is_constant(moments) else column
+        return (
+            UnusedColumn(raw.name, raw.missing, "constant")
+            if is_constant(moments)
+            else replace(column, marks_moments=True)
+        )
 
     def read(self, raw: RawColumn) -> np.ndarray:
         if (moments := typed_dates(raw.cells, raw.missing)) is not None:
@@ -126,7 +133,11 @@ class DateColumn(Column, tag="date"):
         dates = Dates.of(text, raw.hints.date_order, self.date_order)
         if self.zones:
             _check_zones(dates, self.zones, "training")
-        return dates.by_row(self.last_year)
+        moments = dates.by_row(self.last_year)
+        return np.where(np.isin(moments, self.gap_moments(raw.missing)), np.datetime64("NaT", "us"), moments)
+
+    def gap_moments(self, missing: tuple[str, ...]) -> np.ndarray:
+        return marked_moments(missing if self.marks_moments else ())
 
     def read_plain(self, cells: list[Any]) -> list[Any] | None:
         if self.zones != "none" or not all(type(cell) is pd.Timestamp and cell.tz is None for cell in cells):

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from elliptic_loss.metrics.outcome import Outcome
-from elliptic_loss.metrics.ranks import ranked_classes
 
 FLAGGED_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5)
 REFERRED_SHARES = (0.0, 0.05, 0.1, 0.3)
 _FEWEST_FLAGGED = 10
+# With a rarer class, always naming the other is hard to beat on errors, however useful a ranking is.
+RARE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,10 @@ class Referral:
 
 
 def score_thresholds(outcome: Outcome) -> list[ThresholdScore]:
-    """For the rarer of two classes: the model's own rule, then thresholds that flag ever more rows."""
+    """Return the model's own rule, then thresholds that flag ever more rows.
+
+    They are for the second of two classes, as the setting `threshold` is, unless the first is rare.
+    """
     if (
         outcome.proba is None
         or outcome.classes is None
@@ -48,10 +52,10 @@ def score_thresholds(outcome: Outcome) -> list[ThresholdScore]:
         or not np.ptp(outcome.truth)
     ):
         return []
-    rare = int(ranked_classes(outcome)[0])
-    proba, positive = outcome.proba[:, rare], outcome.truth == rare
+    sought = int(np.mean(outcome.truth == 0) >= RARE_SHARE)
+    proba, positive = outcome.proba[:, sought], outcome.truth == sought
     shares = np.array([share for share in FLAGGED_SHARES if share * len(outcome) >= _FEWEST_FLAGGED])
-    rules: dict[float | None, np.ndarray] = {None: outcome.prediction == rare}
+    rules: dict[float | None, np.ndarray] = {None: outcome.prediction == sought}
     for threshold in (float(f"{value:.2g}") for value in np.quantile(proba, 1 - shares)):
         if threshold < 1:
             rules[threshold] = proba >= threshold
@@ -61,7 +65,7 @@ def score_thresholds(outcome: Outcome) -> list[ThresholdScore]:
     members = {str(name): np.flatnonzero(group == place) for place, name in enumerate(names)}
     return [
         ThresholdScore(
-            outcome.classes[rare],
+            outcome.classes[sought],
             threshold,
             _flagging(flagged, positive),
             {name: _flagging(flagged[rows], positive[rows]) for name, rows in members.items()},

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from elliptic_loss.metrics.decisions import RARE_SHARE
 from elliptic_loss.metrics.intervals import Verdict, paired_difference
 from elliptic_loss.metrics.scores import CellScore
 from elliptic_loss.report.contents import FitReport
 from elliptic_loss.report.wording import Scale, counted, number, percent, shortened
 
-# With a rarer class, always naming the other is hard to beat on errors, however useful a ranking is.
-_RARE = 0.25
 # A smaller part can be the worst by chance alone.
 _FEWEST_ROWS = 20
 _HARDLY_FOUND = 0.2
@@ -19,7 +18,7 @@ _WORTH_REFERRING, _WORTH_CHECKING, _REFERRED = 0.8, 0.05, 0.1
 
 def has_rare_class(report: FitReport) -> bool:
     """Whether there are two classes, and one is rare."""
-    return bool(report.thresholds) and float(np.bincount(report.model.truth).min()) < _RARE * len(
+    return bool(report.thresholds) and float(np.bincount(report.model.truth).min()) < RARE_SHARE * len(
         report.model
     )
 

@@ -1,10 +1,12 @@
 """The three reports and the page of thumbnails, each one HTML file that opens offline."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from elliptic_loss.files import write_text
 from elliptic_loss.metrics.scores import Outcome, score
@@ -24,6 +26,13 @@ from elliptic_loss.report.wording import Scale
 # Tables and lists stop here, so that the page stays small. The JSON beside it has the rest.
 _MOST_LINES = 30
 
+
+def _with_flags(text: str) -> Markup:
+    """Set the command's flags as code, so that no line breaks inside one."""
+    parts = enumerate(re.split(r"(?<!\S)(--[a-z][a-z-]*)", text))
+    return Markup().join(Markup("<code>{}</code>").format(part) if odd % 2 else part for odd, part in parts)
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("elliptic_loss.report"),
     autoescape=True,
@@ -39,6 +48,7 @@ _TEMPLATES.filters.update(
     shortened=wording.shortened,
     settings=wording.settings_text,
     noise_sentences=noise_sentences,
+    with_flags=_with_flags,
     png=lambda content: data_url("png", content),
 )
 

@@ -17,10 +17,8 @@ def export(source: Path, out: Path, coverage: float | None = None, overwrite: bo
     from elliptic_loss.exporting.onnx_file import export_model
 
     model = load_model(path := model_file(source))
-    if out.is_dir():
-        raise InputError(f"--out must be a file, such as {out / 'model.onnx'}, but is a folder.")
     if out.exists() and out.samefile(path):
         raise InputError(f"--out {out} is the model itself. Give another name.")
-    if out.exists() and out.stat().st_size and not overwrite:
+    if out.is_file() and out.stat().st_size and not overwrite:
         raise InputError(f"{out} exists. Give another --out, or --overwrite to replace it.")
     return export_model(model, out, coverage).graph
