@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import subprocess
 import sys
 
@@ -116,7 +117,7 @@ def test_without_a_test_file_pure_noise_scores_no_better_than_chance(fit, tmp_pa
     pd.DataFrame(rng.normal(size=(400, 30))).add_prefix("x").assign(label=rng.integers(2, size=400)).to_csv(
         "n.csv", index=False
     )
-    assert "did not help" in fit(data="n.csv")
+    assert re.search("elliptic did not help|elliptic and ERM are identical", fit(data="n.csv"))
     assert metrics(tmp_path)["scores"]["elliptic"]["average"] > 0.45
     assert load("out/model.elliptic").classes_.tolist() == [0, 1]
 

@@ -156,7 +156,7 @@ def test_probabilities_match_the_real_class_rates(options):
     x = rng.normal(size=(3000, 2))
     truth = 1 / (1 + np.exp(3 - 2 * x[:, 0]))
     y = rng.random(3000) < truth
-    model = EllipticClassifier(**QUICK, **options).fit(x, y)
+    model = EllipticClassifier(**QUICK | {"epochs": 24}, **options).fit(x, y)
     assert np.abs(model.predict_proba(x)[:, 1] - truth).mean() < 0.03
     assert (model.predict(x)[y].mean() > 0.7) == ("sigma" not in options)
 

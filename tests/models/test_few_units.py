@@ -38,7 +38,10 @@ def test_at_a_new_unit_the_riskiest_rows_are_the_likeliest_errors():
 
 
 def test_the_constant_does_not_know_a_held_out_units_mean(elliptic, tmp_path):
-    (table := sites([-5, 5])).to_csv(tmp_path / "t.csv", index=False)
+    # A column whose mean differs by site would by chance move the true model's level too.
+    table = sites([-5, 5])
+    table["f0"] -= table.groupby("site")["f0"].transform("mean")
+    table.to_csv(tmp_path / "t.csv", index=False)
     flags = ["--split-by", "site", "--method", "erm", "--epochs", 20]
     elliptic("fit", tmp_path / "t.csv", "--target", "y", *flags, "--out", tmp_path)
     scores = json.loads((tmp_path / "metrics.json").read_text())["scores"]
