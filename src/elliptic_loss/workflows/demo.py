@@ -14,6 +14,8 @@ from elliptic_loss.data.noise import shuffle_half
 from elliptic_loss.estimators.classifier import EllipticClassifier
 
 _CHECKS = 100
+# Fewer than the default, so that a slow machine ends within a minute.
+_FOLDS = 3
 # What a careless annotator takes some digits for, and how often.
 _CONFUSIONS, _CONFUSED = {3: 8, 7: 1, 9: 4}, 0.6
 _AGREEMENT = 0.97
@@ -37,10 +39,12 @@ def _wrong_labels(x: pd.DataFrame, y: np.ndarray, new: pd.DataFrame, truth: np.n
     rng = np.random.default_rng(seed)
     confused = np.where(rng.random(len(y)) < _CONFUSED, pd.Series(y).replace(_CONFUSIONS), y)
     given = np.where(rng.random(len(y)) < 0.5, shuffle_half(confused, rng), confused)
-    first = EllipticClassifier(random_state=seed).fit(x, given)
+    first = EllipticClassifier(folds=_FOLDS, random_state=seed).fit(x, given)
     asked = np.isin(np.arange(len(y)), first.rows_to_check(_CHECKS))
     second, plain = (
-        EllipticClassifier(method=method, random_state=seed).fit(x, given, checked=np.where(asked, y, np.nan))
+        EllipticClassifier(method=method, folds=_FOLDS, random_state=seed).fit(
+            x, given, checked=np.where(asked, y, np.nan)
+        )
         for method in ("elliptic", "erm")
     )
     predictions = {
@@ -63,7 +67,7 @@ def _shortcut(x: pd.DataFrame, y: np.ndarray, new: pd.DataFrame, truth: np.ndarr
     rng, odd, new_odd = np.random.default_rng(seed), y % 2 == 1, truth % 2 == 1
     blue, new_blue = odd == (rng.random(len(y)) < _AGREEMENT), rng.random(len(new)) < 0.5
     x, new = (rows.assign(ink=np.where(ink, "blue", "black")) for rows, ink in ((x, blue), (new, new_blue)))
-    model = EllipticClassifier(objective="worst", random_state=seed).fit(x, odd)
+    model = EllipticClassifier(objective="worst", folds=_FOLDS, random_state=seed).fit(x, odd)
     predictions = {
         "boosted trees": _boosted(x.assign(ink=blue), odd, new.assign(ink=new_blue), seed),
         "elliptic, with --objective worst": model.predict(new),
