@@ -14,7 +14,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     """Bring the larger singular values of each matrix (M, a, b) close to 1, by Newton–Schulz iterations.
 
     >>> sizes = torch.linalg.svdvals(orthogonalised(torch.diag(torch.tensor([20.0, 5.0, 1.0]))[None]).float())
-    >>> bool(((sizes > 0.6) & (sizes < 1.35)).all())
+    >>> bool(((sizes > 0.6) & (sizes < 1.25)).all())
     True
     """
     tall, sizes = matrices.shape[1] > matrices.shape[2], matrices.norm(dim=(1, 2), keepdim=True)
