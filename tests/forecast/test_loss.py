@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 from scipy.stats import spearmanr
 
+from elliptic_loss.errors import InputError
 from elliptic_loss.forecast.loss import LossForecast
 
 
@@ -172,3 +173,14 @@ def test_large_data_are_sampled(rng, monkeypatch):
     forecast = regression(x, np.exp(x[:, 1]), rng)
     assert len(forecast.clusters.x) == 100
     assert spearmanr(forecast.predict(x, x[:, :1]).loss, x[:, 1]).statistic > 0.85
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_new_predictions_must_be_finite(bad, rng):
+    x = rng.normal(size=(200, 2))
+    forecast = regression(x, 1.0, rng)
+    predictions = np.r_[[[bad]], x[1:, :1]]
+    with pytest.raises(InputError, match="must be finite, found 1 "):
+        forecast.predict(x, predictions)
+    with pytest.raises(InputError, match="must be finite, found 1 "):
+        forecast.knowing_only(x, predictions, np.ones(200), None)

@@ -84,7 +84,7 @@ class LossForecast:
             novelty: (N,) further distances from the training data, at right angles to the features.
             seed: Of the folds and the clusters.
         """
-        x, y, q = _read(features, finite("The predictions", predictions), chosen, classification)
+        x, y, q = _read(features, predictions, chosen, classification)
         losses, units = np.asarray(losses, np.float64), np.zeros(len(x)) if units is None else units
         novelty = np.zeros(len(x)) if novelty is None else novelty
         unit = 1.0 if classification else float(losses.mean())
@@ -170,6 +170,8 @@ def _read(
     features: np.ndarray, outputs: np.ndarray, chosen: np.ndarray | None, classification: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the features, the predictions, and q = 1 − p(chosen class), which is 0 for values."""
+    if isinstance(outputs, np.ndarray):  # An export traces this with arrays that hold no values yet.
+        finite("The predictions", outputs)
     x, y = features.astype(np.float32, copy=False), outputs.astype(np.float64, copy=False)
     if not classification:
         return x, y, np.zeros_like(y[:, 0])
