@@ -115,15 +115,12 @@ class Schema(Record, dict=True):
 
     def read_few(self, frame: pd.DataFrame, hints: Hints) -> dict[str, Any]:
         """As `read`, but a column of plain cells is the list that `Column.read_plain` makes of it."""
-        sources, cells, typed = (
-            self.sources(frame, hints),
-            frame.to_numpy(object).T.tolist(),
-            dict[str, Any](),
-        )
+        sources, cells = self.sources(frame, hints), frame.to_numpy(object).T.tolist()
+        typed: dict[str, Any] = {}
+        mark = cache(partial(table_mark, frame))
         for column, position, marks in sources:
             if marks or (own := column.read_plain(cells[position])) is None:
-                own = _read(frame, column, position, marks, hints, partial(table_mark, frame))
-                own = pd.Series(own, frame.index)
+                own = pd.Series(_read(frame, column, position, marks, hints, mark), frame.index)
             typed[column.name] = own
         return typed
 
