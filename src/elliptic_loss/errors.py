@@ -73,17 +73,24 @@ def require(module: str, extra: str) -> ModuleType:
         ) from error
 
 
-def check_number(name: str, value: Any, most: float = math.inf) -> float:
-    if not isinstance(value, Real) or not math.isfinite(value) or not 0 <= float(value) <= most:
-        rule = "of at least 0" if most == math.inf else f"from 0 to {most}"
-        raise _must_be(name, f"a finite number {rule}", value)
+def check_number(name: str, value: Any, most: float = math.inf, *, signed: bool = False) -> float:
+    least = -most if signed else 0
+    if not isinstance(value, Real) or not math.isfinite(value) or not least <= float(value) <= most:
+        rule = f" from {least} to {most}" if most < math.inf else "" if signed else " of at least 0"
+        raise _must_be(name, f"a finite number{rule}", value)
     return float(value)
 
 
-def check_count(name: str, value: Any, least: int = 1) -> int:
+def check_count(name: str, value: Any, least: float = 1) -> int:
     if not isinstance(value, Integral) or int(value) < least:
-        raise _must_be(name, f"a whole number of at least {least}", value)
+        raise _must_be(name, "a whole number" + f" of at least {least}" * math.isfinite(least), value)
     return int(value)
+
+
+def check_type(name: str, value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise _must_be(name, f"a {kind.__name__}", value)
+    return value
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:

@@ -49,11 +49,29 @@ def train(rank, weighting):
     }
 
 
+def tune(rank):
+    """Each rank has its own training rows, and its own number of held-out ones."""
+    torch.manual_seed(0)
+    model = DistributedDataParallel(
+        nn.Sequential(nn.Linear(8, 64), nn.BatchNorm1d(64), nn.ReLU(), nn.Linear(64, 3))
+    )
+    torch.manual_seed(1 + rank)
+    x, y = torch.randn(300, 8), torch.randint(3, (300,))
+    criterion = EllipticLoss("cross_entropy", held_out=(x[64 : 100 + 200 * rank], y[64 : 100 + 200 * rank]))
+    optimizer, stats = torch.optim.Adam(model.parameters(), lr=0.02), []
+    for _ in range(60):
+        accumulate(model, criterion, [(x[:32], y[:32]), (x[32:64], y[32:64])], model.no_sync)
+        optimizer.step()
+        stats.append(criterion.stats)
+    return stats
+
+
 if __name__ == "__main__":
     rank, folder = int(sys.argv[1]), Path(sys.argv[2])
     distributed.init_process_group(
         "gloo", (folder / "store").as_uri(), timedelta(seconds=120), world_size=2, rank=rank
     )
-    torch.save({weighting: train(rank, weighting) for weighting in ("kl", "girsanov")}, folder / f"{rank}.pt")
+    found = {weighting: train(rank, weighting) for weighting in ("kl", "girsanov")}
+    torch.save(found | {"tuned": tune(rank)}, folder / f"{rank}.pt")
     distributed.barrier()
     distributed.destroy_process_group()

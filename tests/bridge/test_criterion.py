@@ -145,7 +145,7 @@ def test_a_loss_module_moves_copies_and_pickles_with_the_criterion():
     [
         (nn.MSELoss(), nn.Linear(2, 1), None, 'reduction="none"'),
         ("mse", nn.Linear(2, 4), None, r"shape \(4, 4\), but the targets have \(4,\)"),
-        ("mse", lambda x: {"logits": x}, None, "must return a tensor"),
+        ("mse", lambda x: {"scores": x}, None, "must return a tensor"),
         ("mse", nn.Linear(2, 1), torch.ones(4, 1), r"sample_weight must be a tensor of shape \(4,\)"),
         ("mse", nn.Linear(2, 1), -torch.ones(4), "sample_weight must be finite and at least 0"),
         ("mse", nn.Linear(2, 1), torch.full((4,), torch.inf), "sample_weight must be finite and at least 0"),
@@ -157,7 +157,8 @@ def test_a_mistake_in_the_call_is_named(loss, model, weight, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("loss", "l1"), ("drift", -1), ("weighting", "x"), ("bridge", 0.5)]
+    ("name", "value"),
+    [("loss", "l1"), ("drift", float("inf")), ("at", 3), ("weighting", "x"), ("bridge", 0.5)],
 )
 def test_a_bad_setting_is_named_with_its_value(name, value):
     with pytest.raises(InputError, match=f"{name} must be .* but is {value!r}"):

@@ -30,3 +30,9 @@ def test_ranks_draw_their_own_bridges_and_share_the_mean_gradient(ranks, weighti
     torch.testing.assert_close(first["shared"], (first["local"] + second["local"]) / 2)
     assert torch.equal(first["parameters"], second["parameters"])
     assert first["forward passes"] == 6
+
+
+def test_ranks_agree_on_the_tuned_strength(ranks):
+    first, second = (rank["tuned"] for rank in ranks)
+    assert first == second
+    assert len({stats.get("held_out_loss") for stats in first}) == 5

@@ -1,6 +1,7 @@
 """The importance weights: exact laws on free Brownian paths, and their use in the criterion."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from elliptic_loss import BrownianBridge, EllipticLoss
+from elliptic_loss.bridge.draws import DrawOptions
 from elliptic_loss.bridge.losses import NAMED_LOSSES
 from elliptic_loss.bridge.objective import bridge_integral
 from elliptic_loss.bridge.paths import bridge_points, draw_times
@@ -76,9 +78,14 @@ def recorded(criterion, model, x, y):
     torch.manual_seed(1)
     bridge = criterion.bridge
     kind, y = bridge.read_batch(x, y, criterion.loss.target)
-    drawn = bridge.draw(x, y, kind, None, from_start=criterion.weighting == "girsanov")
-    y_s = bridge.targets(bridge.dense(y, bridge.num_classes), kind, drawn)
-    return loss, drawn.s[0], drawn.x[0], y_s.unflatten(0, drawn.s.shape[1:])
+    drawn = bridge.draw(x, y, None, DrawOptions(kind, from_start=criterion.weighting == "girsanov"))
+    paths = drawn.s.shape[1:]
+    return (
+        loss,
+        drawn.s[0],
+        drawn.x.unflatten(0, paths),
+        drawn.targets(partial(bridge.dense, classes=3)).unflatten(0, paths),
+    )
 
 
 def assert_weighted_mean(loss, losses, log_w, parameter):
@@ -110,10 +117,11 @@ def test_classes_that_get_no_label_noise_stay_out_of_the_girsanov_weights():
     torch.testing.assert_close(masked, near)
 
 
+@pytest.mark.parametrize("drift", [1.5, -0.7])
 @pytest.mark.parametrize("name", ["cross_entropy", "bce", "mse"])
-def test_the_criterion_applies_detached_kl_weights(name):
+def test_the_criterion_applies_detached_kl_weights(name, drift):
     model = nn.Linear(2, 3)
-    criterion = EllipticLoss(name, BrownianBridge(0.5, steps=2), drift=1.5, weighting="kl")
+    criterion = EllipticLoss(name, BrownianBridge(0.5, steps=2), drift=drift, weighting="kl")
     loss, _, x, y = recorded(criterion, model, torch.randn(6, 2), torch.eye(3).repeat(2, 1))
     output, y = model(x.flatten(0, 1)), y.flatten(0, 1)
     if name == "cross_entropy":
@@ -123,7 +131,7 @@ def test_the_criterion_applies_detached_kl_weights(name):
         excess = functional.kl_div(log_p, torch.stack([y, 1 - y]), reduction="none").sum(0).mean(1)
     else:
         excess = (output - y).square().mean(1)
-    assert_weighted_mean(loss, NAMED_LOSSES[name].per_row(output, y), 1.5 * excess, model.weight)
+    assert_weighted_mean(loss, NAMED_LOSSES[name].per_row(output, y), drift * excess, model.weight)
 
 
 def test_a_perfect_prediction_has_no_excess_even_where_part_of_the_label_is_ignored():

@@ -10,9 +10,15 @@ A model is trained on points of Brownian bridges between the rows of a batch. Ea
 5. `weights` leans the points towards high loss, if there is a drift.
 6. `objective` takes the weighted mean.
 
-`transform.BrownianBridge` is steps 1 to 3 for one model, and `criterion.EllipticLoss` is all six. The steps
-themselves train M models, the members, at once: a batch has shape (M, B, ...), and its points have shape
-(M, steps, B, ...).
+The steps train M models, the members, at once: a batch has shape (M, B, ...), and its points have shape
+(M, steps, B, ...). The rest of the package serves one model in a user's loop:
+
+- `transform.BrownianBridge` is steps 1 to 3, and `criterion.EllipticLoss` is all six. `settings` checks and
+  saves their settings.
+- `inputs` and `draws` move inputs of any form, `passes` runs a model on them or bridges one of its layers,
+  `models` looks into that model, and `scoring` sets its output beside the targets.
+- `tuning` chooses the strength from the measurements of `probes`, on the rows that `held_out` reads. `drift`
+  is the tuned form of step 5.
 
 Examples:
     >>> import torch

@@ -13,6 +13,7 @@ _FOR_CLASSES = (
     'Use "cross_entropy" on logits, nn.NLLLoss(reduction="none") on log-probabilities, or a function that '
     "weights each class's loss by its probability in the targets."
 )
+_TORCH_LOSS = nn.modules.loss._Loss  # noqa: SLF001 - their only common base
 _FOR_SIGNS = 'Use "bce" on logits, with labels of 0 and 1.'
 # Some of these take a label between two others without complaint, and return a number that means nothing.
 _WAYS_OUT = {
@@ -37,8 +38,13 @@ def for_soft_labels(loss: PerRow, ignore_index: int) -> Loss:
         harmless = (-100, ignore_index) if isinstance(loss, nn.NLLLoss) or ignore_index < 0 else (-100,)
         if loss.ignore_index not in harmless:
             raise InputError(f"Give {setting('ignore_index', loss.ignore_index)} to the bridge alone.")
+    if type(loss) is nn.CrossEntropyLoss:
+        return Loss(loss, "class")
     if type(loss) is not nn.NLLLoss:
-        return Loss(loss)
+        from_torch = (
+            isinstance(loss, _TORCH_LOSS) or getattr(function, "__module__", None) == functional.__name__
+        )
+        return Loss(loss, takes_tensor=from_torch)
     if loss.reduction != "none":
         raise InputError('The loss must give one value per row. Use nn.NLLLoss(reduction="none").')
     return Loss(partial(_soft_nll, loss), "class")

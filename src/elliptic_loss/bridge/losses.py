@@ -63,13 +63,15 @@ def squared_error(output: Tensor, y: Tensor) -> Tensor:
 class Loss:
     """A loss, the kind of target that it takes, and the least that it can be at a given target.
 
-    `counted` scales class targets to what they add to the denominator of the mean.
+    `counted` scales class targets to what they add to the denominator of the mean. A user's own function
+    need not take a tensor: it gets the model's output as it is.
     """
 
     per_row: PerRow
     target: str | None = None
     floor: Callable[[Tensor], Tensor] | None = None
     counted: Callable[[Tensor], Tensor] | None = None
+    takes_tensor: bool = True
 
 
 def _entropy(y: Tensor) -> Tensor:

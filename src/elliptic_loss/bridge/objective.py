@@ -1,6 +1,7 @@
 """The integral of the loss along the bridges, for each member."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,18 +18,19 @@ _STILL = 1e-6
 
 def bridge_integral(
     loss: Loss,
-    forward: Callable[[Tensor], tuple[Tensor, Tensor]],
+    forward: Callable[[Tensor], tuple[Any, Tensor]],
     x: Tensor,
     s: Tensor,
     tilt: Tilt | None = None,
     weight: Tensor | None = None,
     partly_labelled: bool = False,
+    drifted: Tensor | None = None,
 ) -> Tensor:
     """Estimate ∫₀¹ ℓ(f(X_s), y_s) ds from points x of shape (M, steps, B, ...), giving shape (M,).
 
     `forward` is called once, and gives the outputs and the targets with one row per point. `weight`
     (M, B) belongs to the bridges' starts. With `partly_labelled`, a class target's missing mass also
-    leaves the denominator.
+    leaves the denominator. `drifted` class targets are scored in place of y, over y's denominator.
     """
     needs_gradient = tilt is not None and tilt.weighting == "girsanov"
     if needs_gradient and not x.requires_grad:
@@ -36,18 +38,9 @@ def bridge_integral(
     output, y = forward(x)
     if needs_gradient and not y.requires_grad:
         y = y.detach().requires_grad_()
-    try:
-        values = loss.per_row(output, y)
-    except (RuntimeError, IndexError, ValueError) as error:
-        if partly_labelled:
-            refuse_if_written_for_indices(loss.per_row, output, y, error)
-        raise
-    if values.ndim == 0 or len(values) != s.numel():
-        raise InputError(
-            f"The loss must give one value per row, but gave shape {tuple(values.shape)} for {s.numel()} "
-            'rows. Use reduction="none".'
-        )
-    losses = row_means(values).view(s.shape)
+    losses = point_losses(loss, output, y if drifted is None else drifted, s.numel(), partly_labelled).view(
+        s.shape
+    )
     if tilt is None and weight is None and not partly_labelled:
         return losses.mean((1, 2))
     counted = loss.counted(y.detach()) if loss.counted else y.detach()
@@ -66,6 +59,22 @@ def bridge_integral(
     elif weight is not None:
         losses, mass = losses * weight[:, None], mass * weight[:, None]
     return losses.sum((1, 2)) / mass.sum((1, 2)).clamp_min(1e-12)
+
+
+def point_losses(loss: Loss, output: Any, y: Tensor, points: int, classes: bool) -> Tensor:
+    """Return one loss for each point, or say what is wrong with a user's function."""
+    try:
+        values = loss.per_row(output, y)
+    except (RuntimeError, IndexError, ValueError) as error:
+        if classes and isinstance(output, Tensor):
+            refuse_if_written_for_indices(loss.per_row, output, y, error)
+        raise
+    if values.ndim == 0 or len(values) != points:
+        raise InputError(
+            f"The loss must give one value per row, but gave shape {tuple(values.shape)} for {points} "
+            'rows. Use reduction="none".'
+        )
+    return row_means(values)
 
 
 def _log_weights(

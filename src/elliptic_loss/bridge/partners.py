@@ -108,7 +108,7 @@ def draw_index(mass: Tensor) -> Tensor:
 
 def take(z: Tensor, partner: Tensor) -> Tensor:
     """Return z[m, partner[m, i]] as a new tensor."""
-    members, size = partner.shape
+    members, size = z.shape[:2]
     if members > 1:
         partner = partner + torch.arange(0, members * size, size, device=z.device)[:, None]
-    return z.flatten(0, 1).index_select(0, partner.flatten()).view(z.shape)
+    return z.flatten(0, 1).index_select(0, partner.flatten()).view(*partner.shape, *z.shape[2:])

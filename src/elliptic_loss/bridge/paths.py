@@ -44,20 +44,22 @@ def draw_times(
     if steps > 1:
         s = ((s + torch.arange(steps, device=s.device)[:, None]) / steps).clamp_max(1 - 1e-6)
     if isinstance(prob, Tensor) or prob < 1:
-        s = s * (uniform(1) < scaled(prob, torch.ones_like(s[:, :1])))
+        s = s * (uniform(1) < (aligned(prob, s) if isinstance(prob, Tensor) else prob))
     return torch.nn.functional.pad(s, (0, 0, 1, 0)) if from_start else s
 
 
 def straight_line(z: Tensor, partner: Tensor, s: Tensor) -> Tensor:
-    """Return (1 − s)·zᵢ + s·zⱼ, of shape (M, steps, B, ...), for z of shape (M, B, ...)."""
-    start, end = z.unsqueeze(1), take(z, partner).unsqueeze(1)
+    """Return (1 − s)·zᵢ + s·zⱼ, of shape (M, steps, B, ...). Rows of z after the first B are only ends."""
+    start, end = z[:, None, : partner.shape[1]], take(z, partner).unsqueeze(1)
     share = aligned(1 - s, end).to(z.dtype)
     return end.lerp_(start, share) if s.shape[1] == 1 else end.lerp(start, share)
 
 
-def add_noise(line: Tensor, deviation: Tensor, copies: int = 1) -> Tensor:
-    """Add normal noise in place, with a standard deviation (M, steps, B) for each point."""
+def add_noise(line: Tensor, deviation: Tensor, copies: int = 1, unit: Tensor | None = None) -> Tensor:
+    """Add normal noise in place, with a deviation (M, steps, B) for each point, times any `unit`."""
     deviation = aligned(deviation, line).to(line.dtype)
+    if unit is not None:
+        return line.addcmul_(torch.randn_like(line).mul_(unit), deviation)
     if copies > 1:
         by_copy = line.unflatten(0, (copies, -1))
         by_copy.addcmul_(torch.randn_like(by_copy[0]), deviation.unflatten(0, (copies, -1)))
@@ -71,7 +73,9 @@ def add_noise(line: Tensor, deviation: Tensor, copies: int = 1) -> Tensor:
     return line
 
 
-def add_bridge_noise(line: Tensor, s: Tensor, sigma: PerMember, copies: int = 1) -> Tensor:
+def add_bridge_noise(
+    line: Tensor, s: Tensor, sigma: PerMember, copies: int = 1, unit: Tensor | None = None
+) -> Tensor:
     """Add, in place, one path per row with mean 0 and covariance σ²·s(1 − t) for times s ≤ t.
 
     The path is σ(1 − s)·W(s / (1 − s)) for a Brownian motion W, which takes one draw per point.
@@ -79,10 +83,11 @@ def add_bridge_noise(line: Tensor, s: Tensor, sigma: PerMember, copies: int = 1)
     if is_zero(sigma):
         return line
     if s.shape[1] == 1:
-        return add_noise(line, scaled(sigma, (s * (1 - s)).sqrt_()), copies)
+        return add_noise(line, scaled(sigma, (s * (1 - s)).sqrt_()), copies, unit)
     clock = s / (1 - s)
     ticks = clock.diff(dim=1, prepend=torch.zeros_like(s[:, :1])).clamp_min(0)
     motion = torch.randn_like(line, dtype=torch.float32).mul_(aligned(ticks.sqrt(), line)).cumsum(1)
+    motion = motion if unit is None else motion.mul_(unit)
     return line.add_(motion.mul_(aligned(scaled(sigma, 1 - s), line)).to(line.dtype))
 
 

@@ -85,6 +85,9 @@ def bridge_targets(
         return line
     mass = line.sum(3, keepdim=True)
     if not is_zero(sigma):
-        line = add_bridge_noise(line, s, sigma).abs() * (y + take(y, partner) > 0)[:, None]
+        line = (
+            add_bridge_noise(line, s, sigma).abs()
+            * (y[:, : partner.shape[1]] + take(y, partner) > 0)[:, None]
+        )
         line = line * mass / line.sum(3, keepdim=True).clamp_min(1e-30)
     return line * (1 - smoothing) + mass * (smoothing / line.shape[3])

@@ -1,0 +1,64 @@
+"""The tuned drift of class labels, away from high loss. It is what keeps wrong labels from being learnt."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from elliptic_loss.bridge.settings import Check, ModuleWithSettings, unchecked
+
+# Running means remember about so many rows.
+_MEMORY = 640
+
+
+def class_rows(tensor: Tensor) -> Tensor:
+    """Return a tensor with classes on axis 1 as (rows × positions, classes)."""
+    return tensor if tensor.ndim == 2 else tensor.movedim(1, -1).flatten(0, -2)
+
+
+def log_probabilities(logits: Tensor) -> Tensor:
+    # A masked class has logit −∞, and 0·∞ must count as 0.
+    return class_rows(logits.detach()).log_softmax(1, dtype=torch.float32).clamp_min_(-1e4)
+
+
+def running_mean(mean: Tensor | None, new: Tensor, rows: int) -> Tensor:
+    """Update a running mean that starts at 0, and so serves only in ratios. Overflows are skipped."""
+    mean = torch.zeros_like(new) if mean is None or mean.shape != new.shape else mean.to(new)
+    return mean.lerp(new.where(new.sum().isfinite(), mean), min(rows / _MEMORY, 0.5))
+
+
+class LabelDrift(ModuleWithSettings):
+    """Moves class targets away from high loss, with each class keeping its share of the weight.
+
+    A point's label gets the weight w = exp(ξ·KL(y_s ‖ p)) for ξ < 0. At a row itself that is the weight
+    p^|ξ| of generalised cross-entropy (Zhang and Sabuncu 2018). It is divided by its running mean in the
+    label's class, so that a rare or hard class is not given up, and a batch of one row is weighted too.
+    A `share` of the weight 1 − w that the label loses goes to the model's own sharpened prediction.
+    """
+
+    checks: ClassVar[dict[str, Check]] = {"class_means": unchecked}
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.class_means: Tensor | None = None
+        self._scale: tuple[Tensor | None, Tensor] = None, torch.ones(())
+
+    def forward(
+        self, log_p: Tensor, y: Tensor, drift: float | Tensor, share: float | Tensor, observe: bool = True
+    ) -> Tensor:
+        """Return the targets to score, for log-probabilities and targets of shape (rows, classes)."""
+        divergence = torch.xlogy(y, y).addcmul_(y, log_p, value=-1).sum(1, keepdim=True)
+        weighted = y * divergence.clamp_min_(0).mul_(drift).exp_()
+        means = self.class_means
+        if observe or means is None or means.shape[1:] != y.shape[1:]:
+            new = torch.stack([y.mean(0), weighted.mean(0)])
+            self.class_means = means = running_mean(means, new, len(y))
+        if self._scale[0] is not means:
+            # A class with few rows takes after the others.
+            given, kept = means.to(y) + means.sum(1, keepdim=True).to(y) / _MEMORY + 1e-30
+            self._scale = means, given / kept
+        targets = weighted * self._scale[1]
+        if isinstance(share, Tensor) or share:
+            lost = (y - weighted).sum(1, keepdim=True).mul_(share)
+            targets = targets.addcmul_((2 * log_p).softmax(1), lost)
+        return targets

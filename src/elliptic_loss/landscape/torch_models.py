@@ -1,0 +1,113 @@
+"""A torch model's losses and hidden features, a batch at a time."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from elliptic_loss.bridge.held_out import batches, moved
+from elliptic_loss.bridge.inputs import Inputs, call, first_tensor, map_rows, row_tensors
+from elliptic_loss.bridge.losses import PerRow
+from elliptic_loss.bridge.models import Model, evaluating, module_of, replacing_output, unwrapped
+from elliptic_loss.bridge.scoring import loss_of, plain_losses
+from elliptic_loss.bridge.transform import BrownianBridge
+from elliptic_loss.errors import InputError
+
+_BATCH = 256
+_HEADS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+
+
+def device_of(model: Model) -> torch.device | None:
+    module = module_of(model)
+    return None if module is None else next((parameter.device for parameter in module.parameters()), None)
+
+
+def losses_of(model: Model, name: str, data: Any, loss: str | PerRow) -> Iterator[Tensor]:
+    """Yield the losses of each batch's labelled rows."""
+    model, score = unwrapped(model), partial(plain_losses, loss_of(loss), BrownianBridge())
+    for batch in batches(name, data, _BATCH):
+        x, y = moved(batch, device := device_of(model) or batch[1].device)
+        with evaluating(model, device):
+            losses, labelled = score(call(model, x), y)
+        yield losses[labelled]
+
+
+class HiddenFeatures:
+    """Gives one vector for each row: the output of the layer `at`, or else the input of the model's head.
+
+    The head is the last linear or convolutional layer to run. Tokens and pixels are averaged.
+    """
+
+    def __init__(self, model: Model, at: str | None) -> None:
+        self.model, self.at = unwrapped(model), at
+        self.inputs = 0
+
+    def with_losses(self, data: Any, loss: str | PerRow) -> tuple[np.ndarray, np.ndarray]:
+        score, features, losses = partial(plain_losses, loss_of(loss), BrownianBridge()), [], []
+        for x, y in batches("held_out", data, _BATCH):
+            self.inputs = len(x) if isinstance(x, tuple | list) else 0
+            hidden, output = self._run(x, len(y))
+            with torch.no_grad():
+                values, labelled = score(output, y.to(hidden.device))
+            features.append(hidden[labelled].cpu())
+            losses.append(values[labelled].cpu())
+        if not features:
+            raise InputError("held_out has no rows.")
+        return torch.cat(features).numpy(), torch.cat(losses).numpy()
+
+    def batches(self, data: Any) -> Iterator[np.ndarray]:
+        """Yield the features of inputs, or of a loader of them, whose batches may also hold targets."""
+        data = torch.as_tensor(data) if isinstance(data, np.ndarray) else data
+        for batch in [data] if isinstance(data, Tensor | Mapping | tuple) else data:
+            x = self._without_targets(batch)
+            size = len(first_tensor(x))
+            for start in range(0, size, _BATCH):
+                part = map_rows(lambda _, tensor, start=start: tensor[start : start + _BATCH], x, size)  # type: ignore[misc]
+                yield self._run(part, min(_BATCH, size - start))[0].cpu().numpy()
+
+    def _without_targets(self, batch: Any) -> Inputs:
+        if isinstance(batch, Mapping):
+            return {key: value for key, value in batch.items() if key != "labels"}
+        if not isinstance(batch, tuple | list):
+            return batch
+        return tuple(batch[: self.inputs]) if self.inputs and isinstance(batch[0], Tensor) else batch[0]
+
+    def _run(self, x: Inputs, size: int) -> tuple[Tensor, Any]:
+        x, seen = moved(x, device := device_of(self.model) or first_tensor(x).device), {}
+
+        def keep(tensor: Tensor) -> Tensor:
+            seen["hidden"] = tensor
+            # A later layer may work in place.
+            return tensor.clone()
+
+        def keep_input(module: nn.Module, arguments: tuple[Any, ...]) -> None:
+            if isinstance(module, _HEADS) and arguments:
+                seen["hidden"], seen["channels first"] = arguments[0], not isinstance(module, nn.Linear)
+
+        with ExitStack() as stack:
+            stack.enter_context(evaluating(self.model, device))
+            if self.at is None:
+                stack.enter_context(nn.modules.module.register_module_forward_pre_hook(keep_input))
+            else:
+                stack.enter_context(replacing_output(self.model, self.at, keep))
+            output = call(self.model, x)
+        if "hidden" not in seen or seen["hidden"].shape[:1] != (size,):
+            raise InputError("No last layer with one entry per row was found. Name a layer with at=.")
+        return _pooled(seen["hidden"].float(), x, seen.get("channels first")), output
+
+
+def _pooled(hidden: Tensor, x: Inputs, channels_first: bool | None) -> Tensor:
+    if hidden.ndim < 3:
+        return hidden.reshape(len(hidden), -1)
+    for name, mask in row_tensors(x, len(hidden)):
+        if name == "attention_mask" and mask.shape == hidden.shape[:-1]:
+            return (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp_min(1)
+    if channels_first is None:
+        # Signals keep their channels on axis 1, as images do. Token ids give them on the last.
+        given = first_tensor(x)
+        channels_first = hidden.ndim > 3 or (given.is_floating_point() and given.ndim == 3)
+    return hidden.flatten(2).mean(2) if channels_first else hidden.flatten(1, -2).mean(1)
