@@ -81,7 +81,7 @@ def test_the_api_page_has_every_parameter_and_an_example(name):
 
 
 def test_the_api_page_has_every_public_name():
-    assert set(elliptic_loss.__all__) <= set(DOCUMENTED)
+    assert set(dir(elliptic_loss)) <= set(DOCUMENTED)
 
 
 def test_a_new_kind_of_column_takes_the_file_and_the_line_that_contributing_shows(tmp_path):

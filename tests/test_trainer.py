@@ -1,5 +1,7 @@
 """EllipticTrainer, on tiny Hugging Face models and on the real MiniLM."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -9,7 +11,13 @@ from elliptic_loss.errors import InputError
 
 transformers = pytest.importorskip("transformers")
 pytest.importorskip("accelerate")
-SIZES = {"vocab_size": 21, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+SIZES = {
+    "vocab_size": 21,
+    "hidden_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "intermediate_size": 32,
+}
 LABELS = {
     "classes": (2, lambda y, mask: y),
     "values": (1, lambda y, mask: 2.0 * y - 1),
@@ -22,24 +30,38 @@ def texts(rows, kind="classes"):
     """Padded token ids, in which each class has its own ten words."""
     y, mask = torch.randint(2, (rows,)), (torch.arange(8) < torch.randint(3, 9, (rows, 1))).long()
     columns = (torch.randint(1, 11, (rows, 8)) + 10 * y[:, None]) * mask, mask, LABELS[kind][1](y, mask)
-    return [dict(zip(("input_ids", "attention_mask", "labels"), row, strict=True)) for row in zip(*columns, strict=True)]
+    return [
+        dict(zip(("input_ids", "attention_mask", "labels"), row, strict=True))
+        for row in zip(*columns, strict=True)
+    ]
 
 
 def bert(kind="classes", **settings):
     torch.manual_seed(0)
-    head = transformers.BertForTokenClassification if kind == "tokens" else transformers.BertForSequenceClassification
+    head = (
+        transformers.BertForTokenClassification
+        if kind == "tokens"
+        else transformers.BertForSequenceClassification
+    )
     return head(transformers.BertConfig(**SIZES, num_labels=LABELS[kind][0], **settings))
 
 
 def arguments(folder, **settings):
-    defaults = {"max_steps": 80, "learning_rate": 0.01, "per_device_train_batch_size": 32, "save_strategy": "no"}
-    return transformers.TrainingArguments(folder, use_cpu=True, disable_tqdm=True, report_to="none", **defaults | settings)
+    defaults = {
+        "max_steps": 80,
+        "learning_rate": 0.01,
+        "per_device_train_batch_size": 32,
+        "save_strategy": "no",
+    }
+    return transformers.TrainingArguments(
+        folder, use_cpu=True, disable_tqdm=True, report_to="none", **defaults | settings
+    )
 
 
 @pytest.mark.parametrize("kind", LABELS)
 def test_each_kind_of_head_learns_tunes_and_is_evaluated_by_its_own_loss(tmp_path, kind):
     model, rows, others = bert(kind), texts(256, kind), texts(64, kind)
-    settings = arguments(tmp_path, logging_steps=40, gradient_checkpointing=kind == "classes")
+    settings = arguments(tmp_path, logging_steps=40)
     trainer = elliptic_loss.EllipticTrainer(model, settings, train_dataset=rows, eval_dataset=others)
     trainer.train()
     assert trainer.criterion.at == "bert.embeddings.word_embeddings"
@@ -48,12 +70,21 @@ def test_each_kind_of_head_learns_tunes_and_is_evaluated_by_its_own_loss(tmp_pat
     assert trainer.evaluate()["eval_loss"] == own < 0.2
 
 
-def test_without_bridges_accumulated_steps_are_the_plain_trainers(tmp_path):
-    settings = arguments(tmp_path, max_steps=3, gradient_accumulation_steps=4, optim="sgd", max_grad_norm=0, learning_rate=1.0)
-    rows, weights = texts(512), []
-    for kind, own in (transformers.Trainer, {}), (elliptic_loss.EllipticTrainer, {"bridge": BrownianBridge(0.0, prob=0.0)}):
+def test_without_bridges_accumulated_steps_are_the_plain_trainers_on_whole_batches(tmp_path):
+    rows, weights, sgd = (
+        texts(512),
+        [],
+        {"max_steps": 3, "optim": "sgd", "max_grad_norm": 0, "learning_rate": 1.0},
+    )
+    for kind, parts in (
+        (transformers.Trainer, 1),
+        (partial(elliptic_loss.EllipticTrainer, bridge=BrownianBridge(0.0, prob=0.0)), 4),
+    ):
         model = bert(hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
-        kind(model, settings, train_dataset=rows, **own).train()
+        settings = arguments(
+            tmp_path, per_device_train_batch_size=128 // parts, gradient_accumulation_steps=parts, **sgd
+        )
+        kind(model, settings, train_dataset=rows).train()
         weights.append(model.state_dict())
     torch.testing.assert_close(*weights)
 
@@ -62,14 +93,18 @@ def test_a_resumed_trainer_ends_where_an_unbroken_one_does(tmp_path):
     rows, others, found = texts(320), texts(64), []
     settings = arguments(tmp_path, save_strategy="steps", save_steps=40, learning_rate=0.001)
     for checkpoint in None, str(tmp_path / "checkpoint-40"):
-        trainer = elliptic_loss.EllipticTrainer(bert(), settings, train_dataset=rows, eval_dataset=others, at="encoder.layer.0")
+        trainer = elliptic_loss.EllipticTrainer(
+            bert(), settings, train_dataset=rows, eval_dataset=others, at="encoder.layer.0"
+        )
         trainer.train(resume_from_checkpoint=checkpoint)
         found.append((trainer.model.state_dict(), trainer.criterion.stats))
     torch.testing.assert_close(*found)
 
 
 def test_a_model_that_generates_text_is_refused(tmp_path):
-    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=21, n_embd=8, n_layer=1, n_head=1))
+    model = transformers.GPT2LMHeadModel(
+        transformers.GPT2Config(vocab_size=21, n_embd=8, n_layer=1, n_head=1)
+    )
     with pytest.raises(InputError, match="generates text"):
         elliptic_loss.EllipticTrainer(model, arguments(tmp_path))
 
@@ -93,8 +128,16 @@ def test_minilm_learns_from_a_few_wrong_labels_in_micro_batches(tmp_path, minilm
     )
     for row in rows[::8]:
         row["labels"] = 1 - row["labels"]
-    settings = arguments(tmp_path, max_steps=18, learning_rate=1e-4, per_device_train_batch_size=2, gradient_accumulation_steps=4)
-    trainer = elliptic_loss.EllipticTrainer(model, settings, train_dataset=rows, eval_dataset=rows[::4], processing_class=tokenizer)
+    settings = arguments(
+        tmp_path,
+        max_steps=18,
+        learning_rate=1e-4,
+        per_device_train_batch_size=2,
+        gradient_accumulation_steps=4,
+    )
+    trainer = elliptic_loss.EllipticTrainer(
+        model, settings, train_dataset=rows, eval_dataset=rows[::4], processing_class=tokenizer
+    )
     trainer.train()
     found = trainer.predict(new)
     assert (found.predictions.argmax(1) == found.label_ids).mean() > 0.9

@@ -11,13 +11,17 @@ if TYPE_CHECKING:
     from elliptic_loss.estimators.image import EllipticImageModel as EllipticImageModel
     from elliptic_loss.estimators.loading import load as load
     from elliptic_loss.estimators.regressor import EllipticRegressor as EllipticRegressor
+    from elliptic_loss.huggingface import EllipticTrainer as EllipticTrainer
     from elliptic_loss.landscape.landscape import LossLandscape as LossLandscape
+    from elliptic_loss.landscape.principle import maximum_principle as maximum_principle
     from elliptic_loss.shortcuts.inference import infer_groups as infer_groups
 
 # Names load on first use, so that a PyTorch loop never pays for scikit-learn, nor `--help` for torch.
 _HOMES = {
     "BrownianBridge": "bridge.transform",
     "EllipticLoss": "bridge.criterion",
+    "EllipticTrainer": "huggingface",
+    "maximum_principle": "landscape.principle",
     "infer_groups": "shortcuts.inference",
     "LossLandscape": "landscape.landscape",
     "EllipticClassifier": "estimators.classifier",
@@ -26,7 +30,8 @@ _HOMES = {
     "load": "estimators.loading",
     "audit": "auditing.audit",
 }
-__all__ = list(_HOMES)
+# `import *` has to work without the extra that the trainer needs.
+__all__ = [name for name in _HOMES if name != "EllipticTrainer"]
 
 
 def __getattr__(name: str) -> Any:
@@ -36,4 +41,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return list(_HOMES)

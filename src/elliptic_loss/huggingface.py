@@ -17,7 +17,11 @@ else:
     Trainer = require("transformers", "transformers").Trainer
 
 _STATE_FILE = "elliptic_loss.safetensors"
-_LOSSES = {"regression": "mse", "single_label_classification": "cross_entropy", "multi_label_classification": "bce"}
+_LOSSES = {
+    "regression": "mse",
+    "single_label_classification": "cross_entropy",
+    "multi_label_classification": "bce",
+}
 
 
 class EllipticTrainer(Trainer):
@@ -36,16 +40,22 @@ class EllipticTrainer(Trainer):
         criterion: The `EllipticLoss`, from the first step on.
 
     Examples:
-        >>> trainer = EllipticTrainer(model, arguments, train_dataset=rows, eval_dataset=others)  # doctest: +SKIP
+        >>> trainer = EllipticTrainer(model, args, train_dataset=rows)  # doctest: +SKIP
         >>> trainer.train()  # doctest: +SKIP
     """
 
-    def __init__(self, *args: Any, bridge: BrownianBridge | None = None, at: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, bridge: BrownianBridge | None = None, at: str | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
         if self.compute_loss_func is not None:
-            raise InputError("EllipticTrainer has its own loss. For another, call EllipticLoss in compute_loss.")
+            raise InputError(
+                "EllipticTrainer has its own loss. For another, call EllipticLoss in compute_loss."
+            )
         if getattr(self.model, "can_generate", lambda: False)():
-            raise InputError("EllipticTrainer is for classification and regression, but this model generates text.")
+            raise InputError(
+                "EllipticTrainer is for classification and regression, but this model generates text."
+            )
         self.bridge = None if bridge is None else check_type("bridge", bridge, BrownianBridge)
         self.at = at
         self.criterion: EllipticLoss | None = None
@@ -94,11 +104,12 @@ class EllipticTrainer(Trainer):
         return "bce" if y.is_floating_point() else "cross_entropy"
 
     def _embeddings(self) -> str | None:
+        model: Any = self.model
         try:
-            embeddings = self.model.get_input_embeddings()
+            embeddings = model.get_input_embeddings()
         except (AttributeError, NotImplementedError):
             return None
-        return next((name for name, module in self.model.named_modules() if module is embeddings), None)
+        return next((name for name, module in model.named_modules() if module is embeddings), None)
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
         super()._save_optimizer_and_scheduler(output_dir)

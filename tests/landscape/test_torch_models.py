@@ -21,11 +21,17 @@ def _seeded():
 def images(rows):
     """Dark images have a target of 0, and bright ones a noisy one."""
     bright = torch.rand(rows) < 0.5
-    return 0.1 * torch.randn(rows, 1, 6, 6) + 3.0 * bright[:, None, None, None], bright * 5 * torch.randn(rows), bright
+    return (
+        0.1 * torch.randn(rows, 1, 6, 6) + 3.0 * bright[:, None, None, None],
+        bright * 5 * torch.randn(rows),
+        bright,
+    )
 
 
 def cnn():
-    return nn.Sequential(nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(True), nn.Dropout(), nn.Flatten(), nn.Linear(64, 1))
+    return nn.Sequential(
+        nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(True), nn.Dropout(), nn.Flatten(), nn.Linear(64, 1)
+    )
 
 
 class Text(nn.Module):
@@ -45,14 +51,23 @@ def test_the_landscape_of_images_knows_where_the_loss_is_high_and_leaves_the_mod
     u = landscape.predict(new)
     assert u[bright].mean() == pytest.approx(25, rel=0.25)
     assert u[~bright].max() < 1
-    for loader in DataLoader(new, 7), DataLoader(TensorDataset(new), 7), DataLoader(TensorDataset(new, bright), 7):
+    for loader in (
+        DataLoader(new, 7),
+        DataLoader(TensorDataset(new), 7),
+        DataLoader(TensorDataset(new, bright), 7),
+    ):
         np.testing.assert_allclose(landscape.predict(loader), u, rtol=0.02)
     assert all(part.training for part in model.modules())
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
 
 
 def test_by_default_the_points_are_the_inputs_of_the_last_layer():
-    model, x, y, new = nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, 2)), torch.randn(80, 3), torch.arange(80) % 2, torch.randn(9, 3)
+    model, x, y, new = (
+        nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, 2)),
+        torch.randn(80, 3),
+        torch.arange(80) % 2,
+        torch.randn(9, 3),
+    )
     with torch.no_grad():
         losses = functional.cross_entropy(model(x), y, reduction="none")
         expected = LossLandscape().fit(model[:2](x), losses).predict(model[:2](new), return_error=True)
@@ -64,8 +79,14 @@ def test_by_default_the_points_are_the_inputs_of_the_last_layer():
 @pytest.mark.parametrize("at", [None, "embedding"])
 def test_tokens_have_a_landscape_that_padding_does_not_change(at):
     ids, y = torch.randint(1, 9, (60, 5)), torch.randint(3, (60,))
-    batches = [{"ids": ids[rows], "attention_mask": ids[rows] > 0, "labels": y[rows]} for rows in torch.arange(60).split(16)]
-    landscape, new = LossLandscape.from_model(Text(), batches, "cross_entropy", at), torch.randint(1, 9, (7, 3))
+    batches = [
+        {"ids": ids[rows], "attention_mask": ids[rows] > 0, "labels": y[rows]}
+        for rows in torch.arange(60).split(16)
+    ]
+    landscape, new = (
+        LossLandscape.from_model(Text(), batches, "cross_entropy", at),
+        torch.randint(1, 9, (7, 3)),
+    )
     short, padded = ({"ids": each, "attention_mask": each > 0} for each in (new, functional.pad(new, (0, 4))))
     np.testing.assert_allclose(landscape.predict(short), landscape.predict([padded]), rtol=1e-4)
     assert landscape.predict(batches).shape == (60,)
@@ -76,15 +97,27 @@ def test_the_principle_is_the_two_largest_losses_whatever_the_batches():
     found = maximum_principle(model, DataLoader(TensorDataset(x, y / 2), 32), (other, labels), "mse")
     with torch.no_grad():
         at_data, between = (model.eval()(x)[:, 0] - y / 2).square(), (model(other)[:, 0] - labels).square()
-    expected = at_data.max(), between.max(), at_data.mean(), between.mean(), (between > at_data.max()).float().mean()
+    expected = (
+        at_data.max(),
+        between.max(),
+        at_data.mean(),
+        between.mean(),
+        (between > at_data.max()).float().mean(),
+    )
     expected = [*map(float, expected), float(between.max() / at_data.max()), False]
     assert list(vars(found).values()) == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_network_that_memorises_fails_and_an_untrained_one_passes_with_a_high_mean():
     x, y = torch.randn(200, 20), torch.randint(2, (200,))
-    model, rows = nn.Sequential(nn.Linear(20, 64), nn.ReLU(), nn.Linear(64, 2)), ((x[:100], y[:100]), (x[100:], y[100:]))
-    before, optimizer = maximum_principle(model, *rows, "cross_entropy"), torch.optim.Adam(model.parameters(), 0.02)
+    model, rows = (
+        nn.Sequential(nn.Linear(20, 64), nn.ReLU(), nn.Linear(64, 2)),
+        ((x[:100], y[:100]), (x[100:], y[100:])),
+    )
+    before, optimizer = (
+        maximum_principle(model, *rows, "cross_entropy"),
+        torch.optim.Adam(model.parameters(), 0.02),
+    )
     for _ in range(100):
         optimizer.zero_grad()
         functional.cross_entropy(model(x[:100]), y[:100]).backward()

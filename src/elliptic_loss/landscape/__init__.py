@@ -6,7 +6,8 @@ By the Feynman-Kac formula, u(z) is the mean loss at the point where a random wa
 - `walk.WalkSolver` simulates Brownian motions, which find the points only in a few dimensions.
 - `graph.GraphSolver` takes one step on the nearest-neighbour graph of `neighbors`, in any dimension.
 
-Each has `solve(queries)`, which returns u and its standard error.
+Each has `solve(queries)`, which returns u and its standard error. `torch_models` gives the points and
+losses of a torch model, and `principle` measures whether that model's own loss obeys the maximum principle.
 
 Examples:
     >>> from elliptic_loss import LossLandscape

@@ -1,6 +1,6 @@
 """The loss landscape of any model, from its losses at a set of points."""
 
-from typing import Literal, Self, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,9 @@ from elliptic_loss.landscape.checks import matrix, per_row
 from elliptic_loss.landscape.graph import GraphSolver
 from elliptic_loss.landscape.neighbors import Neighbors
 from elliptic_loss.landscape.walk import WalkSolver
+
+if TYPE_CHECKING:
+    from elliptic_loss.landscape.torch_models import HiddenFeatures
 
 
 class LossLandscape(BaseEstimator):
@@ -57,6 +60,36 @@ class LossLandscape(BaseEstimator):
         self.neighbors = neighbors
         self.random_state = random_state
 
+    @classmethod
+    def from_model(cls, model: Any, held_out: Any, loss: Any, at: str | None = None) -> Self:
+        """Make the landscape of a torch model, whose `predict` gives the loss to expect on new inputs.
+
+        The points are the held-out rows in one of the model's layers. The model is called in `eval()`, a
+        batch at a time, and is left as it was. If it is trained further, make the landscape again.
+
+        Args:
+            model: A module or function, as for `EllipticLoss`.
+            held_out: Rows that it was not trained on, as a `DataLoader` or a pair (x, y).
+            loss: A loss's name or function, as for `EllipticLoss`.
+            at: The name of the layer whose output is used. By default it is the last hidden layer.
+
+        Returns:
+            A fitted landscape, whose `predict` takes the model's inputs, or a loader of them.
+
+        Examples:
+            >>> import torch
+            >>> model, x = torch.nn.Linear(3, 2), torch.randn(50, 3)
+            >>> landscape = LossLandscape.from_model(model, (x, torch.randint(2, (50,))), "cross_entropy")
+            >>> landscape.predict(torch.randn(4, 3)).shape
+            (4,)
+        """
+        from elliptic_loss.landscape.torch_models import HiddenFeatures  # Points alone need no torch.
+
+        features = HiddenFeatures(model, at)
+        landscape = cls("graph").fit(*features.with_losses(held_out, loss))
+        landscape._features = features  # noqa: SLF001 - of this class
+        return landscape
+
     def fit(self, points: ArrayLike, losses: ArrayLike) -> Self:
         """Set the boundary values. Equal points share their mean loss.
 
@@ -73,6 +106,7 @@ class LossLandscape(BaseEstimator):
             ('walk', 0.5)
         """
         self._check_settings()
+        self._features: HiddenFeatures | None = None
         z = matrix("points", points)
         if not len(z):
             raise InputError("points must have at least one row, found none.")
@@ -113,7 +147,7 @@ class LossLandscape(BaseEstimator):
         """Evaluate the landscape.
 
         Args:
-            points: Queries of shape (M, d).
+            points: Queries of shape (M, d). After `from_model`, the model's inputs or a loader of them.
             return_error: Whether to return the standard errors too.
 
         Returns:
@@ -126,13 +160,17 @@ class LossLandscape(BaseEstimator):
             (array([2., 3.]), array([0.  , 0.71]))
         """
         check_is_fitted(self)
+        queries = [points] if self._features is None else self._features.batches(points)
+        u, error = np.concatenate([np.empty((2, 0)), *map(self._solve, queries)], axis=1)
+        return (u, error) if return_error else u
+
+    def _solve(self, points: ArrayLike) -> np.ndarray:
         z = matrix("points", points, self.n_features_in_)
         with np.errstate(over="ignore"):
             z = np.clip((z - self._centre) / self._side, *self._box)
         u, error = self._solver.solve(z)
         # Rounding can put a mean one digit outside the range of its terms.
-        u = np.clip(u * self._unit, *self._bounds)
-        return (u, error * self._unit) if return_error else u
+        return np.stack([np.clip(u * self._unit, *self._bounds), error * self._unit])
 
     def _check_settings(self) -> None:
         check_choice("solver", self.solver, ("auto", "walk", "graph"))

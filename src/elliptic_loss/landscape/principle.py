@@ -51,8 +51,8 @@ def maximum_principle(model: Model, train: Any, held_out: Any, loss: str | PerRo
 
     Examples:
         >>> import torch
-        >>> train, held_out = (torch.tensor([0.0, 1.0]), torch.zeros(2)), (torch.tensor([2.0]), torch.zeros(1))
-        >>> found = maximum_principle(torch.nn.Identity(), train, held_out, "mse")
+        >>> x, y = torch.tensor([0.0, 1.0, 2.0]), torch.zeros(3)
+        >>> found = maximum_principle(torch.nn.Identity(), (x[:2], y[:2]), (x[2:], y[2:]), "mse")
         >>> found.ratio, found.held, found.mean_at_data
         (4.0, False, 0.5)
     """
@@ -62,13 +62,19 @@ def maximum_principle(model: Model, train: Any, held_out: Any, loss: str | PerRo
     return MaximumPrinciple(at_data, between, mean_at_data, mean_between, above, ratio, between <= at_data)
 
 
-def _summary(model: Model, name: str, data: Any, loss: str | PerRow, limit: float) -> tuple[float, float, float]:
+def _summary(
+    model: Model, name: str, data: Any, loss: str | PerRow, limit: float
+) -> tuple[float, float, float]:
     """Return the largest loss, the mean loss, and the share of rows above the limit."""
     largest, total, above, rows = -math.inf, 0.0, 0, 0
     for losses in losses_of(model, name, data, loss):
         values = losses.cpu().double()
         largest = max(largest, float(values.max())) if len(values) else largest
-        total, above, rows = total + float(values.sum()), above + int((values > limit).sum()), rows + len(values)
+        total, above, rows = (
+            total + float(values.sum()),
+            above + int((values > limit).sum()),
+            rows + len(values),
+        )
     if not rows:
         raise InputError(f"{name} has no labelled rows.")
     if math.isnan(total):

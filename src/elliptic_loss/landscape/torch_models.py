@@ -77,7 +77,8 @@ class HiddenFeatures:
         return tuple(batch[: self.inputs]) if self.inputs and isinstance(batch[0], Tensor) else batch[0]
 
     def _run(self, x: Inputs, size: int) -> tuple[Tensor, Any]:
-        x, seen = moved(x, device := device_of(self.model) or first_tensor(x).device), {}
+        x = moved(x, device := device_of(self.model) or first_tensor(x).device)
+        seen: dict[str, Any] = {}
 
         def keep(tensor: Tensor) -> Tensor:
             seen["hidden"] = tensor
