@@ -107,7 +107,7 @@ def test_the_noisy_protocols_run_on_the_official_layout(tmp_path, monkeypatch, n
 
 def test_colour_is_the_shortcut_that_each_task_describes(monkeypatch):
     monkeypatch.setattr(
-        fashion, "_fashion", lambda folder: (np.full((3000, 28, 28), 200, np.uint8), np.tile([2, 4], 1500))
+        fashion, "fashion", lambda folder: (np.full((3000, 28, 28), 200, np.uint8), np.tile([2, 4], 1500))
     )
     rcf, tinted = (make(None, [1000, 1000, 1000], 0) for make in (fashion.rcf, fashion.tinted))
     red = rcf.pictures.read(slice(None), 28)[:, 14, 14, 0] / 200

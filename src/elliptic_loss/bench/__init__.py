@@ -6,6 +6,7 @@ result yet, and the protocol's `kind` chooses the module that does the work:
 - `paper_tables`: the paper's regression tables, with its network and recipe.
 - `images`: noisy labels, groups and domains on images.
 - `estimators`: the estimators at their defaults, beside their `peers`.
+- `loops`: `EllipticLoss` in a user's own loop, with `loop_tasks`, `loop_training` and `fine_tuning`.
 - `moons`: the maximum principle on two moons.
 - `shortcuts`: inferred groups on tables and text.
 - `gpu`: CUDA against the CPU.

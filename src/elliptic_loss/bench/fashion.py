@@ -15,7 +15,7 @@ from elliptic_loss.io.images.sets import TEST, TRAIN, VALIDATION, ImageSet
 _PULLOVER, _COAT = 2, 4
 
 
-def _fashion(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+def fashion(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     images, labels = (
         np.frombuffer(gzip.decompress(locate(folder, name).read_bytes()), np.uint8, offset=header)
         for name, header in (("fashion-images", 16), ("fashion-labels", 8))
@@ -33,7 +33,7 @@ def _coloured(images: np.ndarray, red: np.ndarray) -> np.ndarray:
 def rcf(folder: Path, rows: Sequence[int], seed: int) -> ImageSet:
     """RCF-MNIST: the target is the angle. Colour follows it in 80% of training, and 20% of the test."""
     rng, split = np.random.default_rng(seed), np.repeat([TRAIN, VALIDATION, TEST], rows)
-    images, angle = rng.permutation(_fashion(folder)[0])[: len(split)], rng.random(len(split))
+    images, angle = rng.permutation(fashion(folder)[0])[: len(split)], rng.random(len(split))
     upright = zip(map(Image.fromarray, images), angle, strict=True)
     turned = [image.rotate(360 * turn, Image.Resampling.BILINEAR) for image, turn in upright]
     follows = rng.random(len(split)) < np.where(split == TEST, 0.2, 0.8)
@@ -45,7 +45,7 @@ def rcf(folder: Path, rows: Sequence[int], seed: int) -> ImageSet:
 def tinted(folder: Path, rows: Sequence[int], seed: int) -> ImageSet:
     """Pullovers and coats. The tint matches the class in 95% of the rows, but in half the test rows."""
     rng, split = np.random.default_rng(seed), np.repeat([TRAIN, VALIDATION, TEST], rows)
-    images, labels = _fashion(folder)
+    images, labels = fashion(folder)
     chosen = rng.permutation(np.flatnonzero(np.isin(labels, [_PULLOVER, _COAT])))[: len(split)]
     coat = labels[chosen] == _COAT
     red = coat == (rng.random(len(split)) < np.where(split == TEST, 0.5, 0.95))

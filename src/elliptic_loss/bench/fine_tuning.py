@@ -1,4 +1,4 @@
-"""The pretrained networks of `elliptic bench loops`: ResNet-18 in the plain loop, and MiniLM in a `Trainer`."""
+"""The pretrained networks of `elliptic bench loops`: ResNet-18, and MiniLM in a `Trainer`."""
 
 import tempfile
 import time
@@ -35,12 +35,15 @@ def resnet18(classes: int) -> nn.Module:
     return MixedPrecision(timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=classes))
 
 
-def minilm(folder: Path, name: str, method: str, recipe: dict[str, Any], seed: int, development: bool) -> Figures:
+def minilm(
+    folder: Path, name: str, method: str, recipe: dict[str, Any], seed: int, development: bool
+) -> Figures:
     """Fine-tune on a crowd's labels, and score the test rows at the best check and at the last step."""
-    from elliptic_loss.huggingface import EllipticTrainer
+    from elliptic_loss.huggingface import EllipticTrainer  # It needs an extra.
 
     transformers, table = require("transformers", "bench"), read_real(folder, name)
     source = crowd(table, table["text"].to_numpy().__getitem__)
+    assert source.given is not None
     tokenizer = transformers.AutoTokenizer.from_pretrained(_MINILM)
     parts = split_rows(source, np.random.default_rng([seed, development]), development)
     train, held_out, test = (
@@ -69,13 +72,15 @@ def minilm(folder: Path, name: str, method: str, recipe: dict[str, Any], seed: i
             disable_tqdm=True,
             report_to="none",
         )
-        trainer = (transformers.Trainer if method == "erm" else EllipticTrainer)(
+        trainer: Any = (transformers.Trainer if method == "erm" else EllipticTrainer)(
             model,
             arguments,
             train_dataset=train,
             eval_dataset=held_out,
             processing_class=tokenizer,
-            compute_metrics=lambda found: {"error": 100 * np.mean(found.predictions.argmax(1) != found.label_ids)},
+            compute_metrics=lambda found: {
+                "error": 100 * np.mean(found.predictions.argmax(1) != found.label_ids)
+            },
         )
         trainer.remove_callback(transformers.PrinterCallback)
         began = time.perf_counter()
@@ -83,4 +88,9 @@ def minilm(folder: Path, name: str, method: str, recipe: dict[str, Any], seed: i
         seconds, last = time.perf_counter() - began, trainer.evaluate(test)
         model.load_state_dict(type(model).from_pretrained(trainer.state.best_model_checkpoint).state_dict())
         best = trainer.evaluate(test)
-    return {"error": best["eval_error"], "last step": last["eval_error"], "log loss": best["eval_loss"], "seconds": seconds}
+    return {
+        "error": best["eval_error"],
+        "last step": last["eval_error"],
+        "log loss": best["eval_loss"],
+        "seconds": seconds,
+    }

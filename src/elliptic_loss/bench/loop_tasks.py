@@ -1,4 +1,4 @@
-"""The tasks of `elliptic bench loops`: small sets of images, signals and columns, mostly with wrong labels."""
+"""The tasks of `elliptic bench loops`: images, signals and columns, mostly with wrong labels."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -49,7 +49,9 @@ def _halved(images: np.ndarray) -> np.ndarray:
 
 
 def _files(paths: list[Path], size: int) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda rows: Pictures.of([paths[row] for row in rows]).read(slice(None), size).transpose(0, 3, 1, 2)
+    return lambda rows: (
+        Pictures.of([paths[row] for row in rows]).read(slice(None), size).transpose(0, 3, 1, 2)
+    )
 
 
 def _fashion(folder: Path) -> Source:
@@ -75,7 +77,9 @@ def _histology(folder: Path) -> Source:
 def _activities(folder: Path) -> Source:
     """Windows of 128 samples that overlap by half, of which every second sample is kept."""
     raw, windows, labels, people = locate(folder, "activities"), [], [], []
-    spans = pd.read_csv(raw / "labels.txt", sep=" ", names=["experiment", "person", "activity", "first", "last"])
+    spans = pd.read_csv(
+        raw / "labels.txt", sep=" ", names=["experiment", "person", "activity", "first", "last"]
+    )
     for (experiment, person), own in spans[spans["activity"] <= 6].groupby(["experiment", "person"]):
         files = (raw / f"{sensor}_exp{experiment:02}_user{person:02}.txt" for sensor in ("acc", "gyro"))
         signals = np.hstack([np.loadtxt(file) for file in files]).T
@@ -113,7 +117,9 @@ def _values(name: str, folder: Path) -> Source:
     table = datasets.DATASETS[name](folder, 0)
     x = table.x.fillna(table.x[table.split != TEST].mean())
     shifted = None if table.groups is None else table.split == VALIDATION
-    return Source(x.to_numpy(float).__getitem__, table.y.astype(np.float32), table.split == TEST, None, shifted)
+    return Source(
+        x.to_numpy(float).__getitem__, table.y.astype(np.float32), table.split == TEST, None, shifted
+    )
 
 
 _SOURCES: dict[str, Callable[[Path], Source]] = {

@@ -21,15 +21,15 @@ from elliptic_loss.bridge.draws import Bridges, DrawOptions, deviations
 from elliptic_loss.bridge.paths import aligned
 from elliptic_loss.bridge.transform import BrownianBridge
 
-_PEERS = ["erm", "mixup 1", "mixup 8", "gce"]
-
 
 def erm(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
     return _plain(model(x), y)
 
 
 def _plain(output: Tensor, y: Tensor) -> Tensor:
-    return functional.mse_loss(output[:, 0], y) if y.is_floating_point() else functional.cross_entropy(output, y)
+    return (
+        functional.mse_loss(output[:, 0], y) if y.is_floating_point() else functional.cross_entropy(output, y)
+    )
 
 
 def _mixup(alpha: float, model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
@@ -41,6 +41,14 @@ def _mixup(alpha: float, model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
 def _gce(model: nn.Module, x: Tensor, y: Tensor, q: float = 0.7) -> Tensor:
     """Generalised cross-entropy (Zhang and Sabuncu 2018)."""
     return (1 - (-q * functional.cross_entropy(model(x), y, reduction="none")).exp()).mean() / q
+
+
+_PEERS: dict[str, Criterion] = {
+    "erm": erm,
+    "mixup 1": partial(_mixup, 1.0),
+    "mixup 8": partial(_mixup, 8.0),
+    "gce": _gce,
+}
 
 
 class ConstantNoise(BrownianBridge):
@@ -59,7 +67,6 @@ class ConstantNoise(BrownianBridge):
 
 
 def _criterion(method: str, task: LoopTask) -> Criterion:
-    peers = dict(zip(_PEERS, (erm, partial(_mixup, 1.0), partial(_mixup, 8.0), _gce), strict=True))
     variants: dict[str, dict[str, Any]] = {
         "elliptic": {},
         "no held-out rows": {"held_out": None},
@@ -69,10 +76,11 @@ def _criterion(method: str, task: LoopTask) -> Criterion:
         "constant noise": {"bridge": ConstantNoise(1.0)},
         "drift alone": {"bridge": BrownianBridge(prob=0.0)},
     }
-    if method in peers:
-        return peers[method]
+    if method in _PEERS:
+        return _PEERS[method]
     loss = "mse" if task.outputs == 1 else "cross_entropy"
-    return EllipticLoss(loss, **{"held_out": task.held_out} | variants[method])
+    settings: dict[str, Any] = {"held_out": task.held_out} | variants[method]
+    return EllipticLoss(loss, **settings)
 
 
 def run(protocol: Protocol, folder: Path, name: str, method: str, seed: int) -> Figures:
@@ -89,18 +97,20 @@ def run(protocol: Protocol, folder: Path, name: str, method: str, seed: int) -> 
         model = small_network(task.train[0], task.outputs)
     steps = protocol["recipe"]["column_steps" if task.train[0].ndim == 2 else "steps"]
     recipe = LoopRecipe(**{"steps": steps} | settings)
-    return train(model.to(memory_format=torch.channels_last), _criterion(method, task), task, recipe, seed)  # type: ignore[call-overload]
+    return train(model.to(memory_format=torch.channels_last), _criterion(method, task), task, recipe, seed)
 
 
 def ratios(runs: pd.DataFrame) -> dict[str, str]:
     """For each group of tasks, our errors over ERM's, and over the best peer's on each task in hindsight."""
     found = {}
     for group, own in runs.groupby(runs["task"].str.split().str[0], sort=False):
-        for figure in own.columns.intersection(["error", "last step", "noisy inputs", "rare classes", "log loss"]):
+        for figure in own.columns.intersection(
+            ["error", "last step", "noisy inputs", "rare classes", "log loss"]
+        ):
             means = own.pivot_table(figure, "task", "method", sort=False)
             if "erm" not in means:
                 continue
-            peers = means[means.columns.intersection(_PEERS)]
+            peers = means[means.columns.intersection(list(_PEERS))]
             for method in means.columns.drop("erm"):
                 bases = {"ERM's": means["erm"]}
                 if method == "elliptic" and peers.shape[1] > 1:

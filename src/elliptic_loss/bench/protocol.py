@@ -21,6 +21,13 @@ PROTOCOLS: dict[str, Protocol] = tomllib.loads((files(__package__) / "protocols.
 
 def protocol_of(name: str, reduced: bool = False) -> Protocol:
     protocol = {"tasks": [name], **PROTOCOLS[check_choice("The benchmark", name, PROTOCOLS)]}
+    if "groups" in protocol:
+        groups = protocol["groups"].items()
+        protocol["methods_of"] = {
+            f"{name} {task}": own["methods"] for name, own in groups for task in own["tasks"]
+        }
+        protocol["tasks"] = list(protocol["methods_of"])
+        protocol["methods"] = list(dict.fromkeys(method for _, own in groups for method in own["methods"]))
     smaller = protocol.pop("reduced", None)
     if reduced and smaller is None:
         raise InputError(f"{name} has no reduced form.")

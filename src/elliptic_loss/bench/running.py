@@ -14,14 +14,14 @@ from typing import Any
 import pandas as pd
 import torch
 
-from elliptic_loss.bench import estimators, gpu, images, noisy_labels, paper_tables, shortcuts, speed
+from elliptic_loss.bench import estimators, gpu, images, loops, noisy_labels, paper_tables, shortcuts, speed
 from elliptic_loss.bench.moons import run_moons
 from elliptic_loss.bench.protocol import Figures, Protocol, protocol_of
 from elliptic_loss.errors import InputError, check_choice
 from elliptic_loss.files import write_json
 from elliptic_loss.workflows.outputs import claimed, subfolder, versions
 
-_RATIOS = {"estimators": estimators.ratios, "noisy-labels": noisy_labels.ratios}
+_RATIOS = {"estimators": estimators.ratios, "noisy-labels": noisy_labels.ratios, "loops": loops.ratios}
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ def bench(
     records = []
     with claimed(out), subfolder(out / "runs"), subfolder(out / "runs" / label) as folder:
         for batch, task, method in product(batches, tasks, methods):
+            if method not in protocol.get("methods_of", {}).get(task, methods):
+                continue
             path = folder / f"{task} {method} {batch[0]}-{batch[-1]}.json"
             if not path.exists():
                 say(f"{task}, {method}, seed{'s 0 to' * together} {batch[-1]}")
@@ -81,6 +83,8 @@ def bench(
                 setting = {"protocol": protocol, "hardware": hardware(), "versions": versions()}
                 write_json(path, {"runs": runs, **setting})
             records += _recorded(path, protocol, task, method)
+        if not records:
+            raise InputError(f"{name} runs none of these methods on these tasks.")
         frame = pd.DataFrame(records)
         summary = _RATIOS[protocol["kind"]](frame) if protocol["kind"] in _RATIOS else {}
         result = {"protocol": protocol, "runs": records, "summary": summary, "versions": versions()}
@@ -100,6 +104,8 @@ def _run(protocol: Protocol, data: Path, path: Path, task: str, name: str, seeds
             runs = [estimators.run(protocol, data, task, name, seeds[0])]
         case "noisy-labels":
             runs = [noisy_labels.run(protocol, data, path.parents[1], task, name, seeds[0])]
+        case "loops":
+            runs = [loops.run(protocol, data, task, name, seeds[0])]
         case "shortcuts":
             runs = [shortcuts.run(data, path.parents[1], task, name, seeds[0])]
         case "gpu":
@@ -123,7 +129,7 @@ def _moons(out: Path, seeds: int) -> list[Figures]:
 
 def _recorded(path: Path, protocol: Protocol, task: str, method: str) -> list[dict[str, Any]]:
     saved = json.loads(path.read_text("utf-8"))
-    defining = ("model", "recipe", "variants", "rows", "raw", "unshifted", "checks")
+    defining = ("model", "recipe", "variants", "rows", "raw", "unshifted", "checks", "groups")
     if any(saved["protocol"].get(key) != protocol.get(key) for key in defining):
         raise InputError(f"{path} is from another form of the protocol. Give another --out.")
     return [{"task": task, "method": method, "hardware": saved["hardware"]} | run for run in saved["runs"]]

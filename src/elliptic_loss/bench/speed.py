@@ -1,5 +1,6 @@
 """What the bridge and the estimators cost, as ratios within one run."""
 
+import copy
 import multiprocessing
 import sys
 import time
@@ -13,6 +14,9 @@ import torch
 from sklearn.datasets import make_classification
 from torch import nn
 
+from elliptic_loss.bench.fine_tuning import resnet18
+from elliptic_loss.bench.loop_training import Criterion, small_network
+from elliptic_loss.bench.loops import erm
 from elliptic_loss.bench.protocol import Figures
 from elliptic_loss.bench.serving import serving
 from elliptic_loss.bench.timing import ratio
@@ -42,6 +46,26 @@ def _step(model: nn.Module, x: torch.Tensor, rounds: int) -> Figures:
 def _resnet18() -> Figures:
     model = require("timm", "bench").create_model("resnet18", num_classes=10)
     return _step(model, torch.randn(64, 3, 32, 32), 60)
+
+
+def _run(model: nn.Module, shape: tuple[int, ...], rounds: int) -> Figures:
+    """Steps of the tuned loss, probes included, against plain ones. The labels can only be memorised."""
+    x, y = torch.randn(3000, *shape), torch.randint(10, (3000,))
+
+    def steps(criterion: Criterion) -> Callable[[], None]:
+        own = copy.deepcopy(model).to(memory_format=torch.channels_last)
+        optimizer = torch.optim.AdamW(own.parameters(), fused=True)
+
+        def step() -> None:
+            rows = torch.randint(2625, (64,))
+            optimizer.zero_grad()
+            criterion(own, x[rows], y[rows]).backward()
+            optimizer.step()
+
+        return step
+
+    # Each turn of 25 steps holds one probe.
+    return ratio(steps(EllipticLoss("cross_entropy", held_out=(x[2625:], y[2625:]))), steps(erm), rounds, 25)
 
 
 def resnet50_step(device: torch.device) -> Figures:
@@ -106,6 +130,8 @@ def _graph() -> Figures:
 
 MEASURES: dict[str, Callable[[], Figures]] = {
     "resnet18 step": _resnet18,
+    "small cnn run": lambda: _run(small_network(torch.zeros(1, 3, 16, 16), 10), (3, 16, 16), 45),
+    "resnet18 run": lambda: _run(resnet18(10), (3, 48, 48), 7),
     "mlp step": partial(mlp_step, torch.device("cpu")),
     "transform": _transform,
     "serving classes": partial(serving, True, 5_000),

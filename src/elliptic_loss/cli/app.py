@@ -216,7 +216,8 @@ def audit(
 @app.command()
 def bench(
     name: Annotated[
-        str, Argument(help="peers, speed, gpu, moons, or one of the paper's experiments, such as crime.")
+        str,
+        Argument(help="loops, peers, speed, gpu, moons, or one of the paper's experiments, such as crime."),
     ],
     out: Out,
     data: Annotated[Path, _option("DIR", "The public data. What it lacks is downloaded.")] = Path("data"),
