@@ -1,25 +1,21 @@
-"""Lightning: one criterion for both steps, since validation puts the module in eval()."""
+"""Lightning: one criterion for both steps. Its tuned state goes into the module's checkpoints."""
 
 import lightning
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from elliptic_loss import BrownianBridge, EllipticLoss
+from elliptic_loss import EllipticLoss
 
 
 class Classifier(lightning.LightningModule):
-    def __init__(self, seed=0):
+    def __init__(self, held_out=None):
         super().__init__()
-        self.seed = seed
         self.network = nn.Sequential(nn.Linear(4, 32), nn.ReLU(), nn.Linear(32, 2))
-        self.criterion = EllipticLoss("cross_entropy", BrownianBridge(sigma=0.5, num_classes=2))
-
-    def on_train_start(self):
-        # seed_everything gives every rank the same seed, and so the same noise.
-        torch.manual_seed(self.seed + self.global_step * self.trainer.world_size + self.global_rank)
+        self.criterion = EllipticLoss("cross_entropy", held_out=held_out)
 
     def training_step(self, batch):
+        self.log_dict(self.criterion.stats)
         return self.criterion(self.network, *batch)
 
     def validation_step(self, batch):
@@ -33,14 +29,15 @@ def main():
     torch.manual_seed(0)
     x = torch.randn(712, 4)
     y = (x[:, 0] > x[:, 1]).long()
-    training, validation = TensorDataset(x[:512], y[:512]), TensorDataset(x[512:], y[512:])
-    module = Classifier()
+    training = DataLoader(TensorDataset(x[:512], y[:512]), 32, shuffle=True)
+    validation = DataLoader(TensorDataset(x[512:], y[512:]), 50)
+    module = Classifier(held_out=validation)
     trainer = lightning.Trainer(
         max_epochs=3, accelerator="cpu", logger=False, enable_checkpointing=False, enable_progress_bar=False
     )
-    trainer.fit(module, DataLoader(training, 32, shuffle=True), DataLoader(validation, 50))
-    return module, validation, trainer.callback_metrics["val_loss"].item()
+    trainer.fit(module, training, validation)
+    return trainer, validation.dataset
 
 
 if __name__ == "__main__":
-    print(f"Validation loss: {main()[2]:.3f}")
+    print(main()[0].callback_metrics)

@@ -1,23 +1,24 @@
-"""A plain PyTorch loop, with σ chosen on validation data and no bridge among the candidates."""
+"""A plain PyTorch loop on digits with wrong labels. Only the criterion differs between the two runs."""
 
 import torch
+from sklearn.datasets import load_digits
 from torch import nn
 
-from elliptic_loss import BrownianBridge, EllipticLoss
+from elliptic_loss import EllipticLoss
 
 
-def blobs(rows, wrong=0.0):
-    """Three overlapping classes, with a share of the labels drawn at random."""
-    y = torch.randint(3, (rows,))
-    x = torch.randn(rows, 20) + 3 * torch.eye(3, 20)[y]
-    return x, torch.where(torch.rand(rows) < wrong, torch.randint(3, (rows,)), y)
+def digits():
+    """Return training, held-out and test rows. In the first two, 45% of the labels are drawn anew."""
+    x, y = map(torch.tensor, load_digits(return_X_y=True))
+    x, given = x.float() / 16, torch.where(torch.rand(len(y)) < 0.45, torch.randint(10, y.shape), y)
+    training, held_out, test = torch.randperm(len(y)).split([1000, 150, 647])
+    return (x[training], given[training]), (x[held_out], given[held_out]), (x[test], y[test])
 
 
-def train(bridge, x, y):
-    model = nn.Sequential(nn.Linear(20, 64), nn.ReLU(), nn.Linear(64, 3))
-    optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
-    criterion = EllipticLoss("cross_entropy", bridge)
-    for _ in range(40):
+def train(criterion, x, y):
+    model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 10))
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.003)
+    for _ in range(80):
         for rows in torch.randperm(len(x)).split(64):
             optimizer.zero_grad()
             criterion(model, x[rows], y[rows]).backward()
@@ -25,24 +26,16 @@ def train(bridge, x, y):
     return model.eval()
 
 
-@torch.no_grad()
-def accuracy(model, x, y):
-    return (model(x).argmax(1) == y).float().mean().item()
-
-
 def main():
     torch.manual_seed(0)
-    training, validation, test = blobs(256, wrong=0.5), blobs(1000, wrong=0.5), blobs(1000)
-    # sigma=0 would still mix along straight lines; prob=0 is no bridge.
-    bridges = {
-        "no bridge": BrownianBridge(sigma=0.0, num_classes=3, prob=0.0),
-        "sigma 0.5": BrownianBridge(sigma=0.5, num_classes=3),
-        "sigma 2.5": BrownianBridge(sigma=2.5, num_classes=3),
+    training, held_out, (x, y) = digits()
+    criteria = {
+        "plain": lambda model, x, y: nn.functional.cross_entropy(model(x), y),
+        "elliptic": EllipticLoss("cross_entropy", held_out=held_out),
     }
-    models = {name: train(bridge, *training) for name, bridge in bridges.items()}
-    chosen = max(models, key=lambda name: accuracy(models[name], *validation))
-    return chosen, {name: accuracy(model, *test) for name, model in models.items()}
+    models = {name: train(criterion, *training) for name, criterion in criteria.items()}
+    return {name: (model(x).argmax(1) == y).float().mean().item() for name, model in models.items()}
 
 
 if __name__ == "__main__":
-    print("Chose {}. Test accuracy: {}".format(*main()))
+    print(f"Test accuracy: {main()}")

@@ -62,7 +62,7 @@ def documented_callables():
         owner = pkgutil.resolve_name(f"elliptic_loss.{name}")
         yield name, owner
         for member in filter(None, members.split(", ")):
-            if inspect.isfunction(method := getattr(owner, member, None)):
+            if inspect.isroutine(method := getattr(owner, member, None)):
                 yield f"{name}.{member}", method
 
 

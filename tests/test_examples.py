@@ -19,17 +19,21 @@ def example(monkeypatch):
         yield importlib.import_module
 
 
-def test_plain_pytorch_chooses_a_bridge_that_helps_on_wrong_labels(example):
-    chosen, accuracy = example("plain_pytorch").main()
-    assert accuracy[chosen] > accuracy["no bridge"] + 0.1
+def test_plain_pytorch_is_far_better_on_wrong_labels_with_the_one_line(example):
+    accuracy = example("plain_pytorch").main()
+    assert accuracy["elliptic"] > accuracy["plain"] + 0.1
 
 
-def test_the_timm_example_learns_and_smooths_labels_as_mixup_does(example):
+def test_the_timm_example_learns(example):
+    pytest.importorskip("timm")
+    assert example("from_timm_mixup").main() > 0.9
+
+
+def test_a_bridge_smooths_labels_as_timms_mixup_does():
     timm = pytest.importorskip("timm")
-    module = example("from_timm_mixup")
-    assert module.main() > 0.9
     x, y = torch.randn(4, 3, 2, 2), torch.ones(4, dtype=torch.long)
-    torch.testing.assert_close(module.mixup_fn(x, y)[1], timm.data.Mixup(num_classes=3)(x, y)[1])
+    bridge = BrownianBridge(num_classes=3, label_smoothing=0.1)
+    torch.testing.assert_close(bridge(x, y)[1], timm.data.Mixup(num_classes=3)(x, y)[1])
 
 
 def test_the_collate_example_learns_and_no_worker_or_epoch_repeats_noise(example):
@@ -41,25 +45,25 @@ def test_the_collate_example_learns_and_no_worker_or_epoch_repeats_noise(example
 
 
 @pytest.mark.filterwarnings("ignore:::lightning")
-def test_the_lightning_example_learns_and_validates_on_unmixed_rows(example):
+def test_the_lightning_example_learns_validates_on_unmixed_rows_and_keeps_its_tuning(example, tmp_path):
     pytest.importorskip("lightning")
-    module, validation, logged = example("lightning_module").main()
-    x, y = validation.tensors
-    assert logged == pytest.approx(functional.cross_entropy(module.network(x), y).item(), rel=1e-4)
+    trainer, validation = example("lightning_module").main()
+    (x, y), module, logged = (
+        validation.tensors,
+        trainer.lightning_module,
+        trainer.callback_metrics["val_loss"],
+    )
+    assert logged.item() == pytest.approx(functional.cross_entropy(module.network(x), y).item(), rel=1e-4)
     assert logged < 0.3
+    trainer.save_checkpoint(tmp_path / "last.ckpt")
+    loaded = type(module).load_from_checkpoint(tmp_path / "last.ckpt", held_out=(x, y))
+    assert "held_out_loss" in loaded.criterion.stats
+    assert loaded.criterion.stats == module.criterion.stats
 
 
-def test_the_text_example_learns_and_attends_to_the_tokens_of_both_ends(example):
-    pytest.importorskip("transformers")
-    module = example("text_embeddings")
-    assert module.main() > 0.9
-    model, seen = module.tiny_model(), {}
-    model.register_forward_pre_hook(lambda _, args, kwargs: seen.update(kwargs), with_kwargs=True)
-    bridge = BrownianBridge(0.0, 2, pairing=module.previous_row, steps=2)
-    input_ids, mask, labels = module.texts(16)
-    module.bridged_loss(model, bridge, input_ids.masked_fill(mask == 0, 5), mask, labels).backward()
-    assert torch.equal(seen["attention_mask"].bool(), seen["inputs_embeds"].any(2))
-    assert model.get_input_embeddings().weight.grad.any()
+def test_the_text_example_learns(example, minilm):
+    pytest.importorskip("accelerate")
+    assert example("text_trainer").main() > 0.9
 
 
 def test_the_example_with_unknown_groups_lifts_the_worst_one(example):

@@ -1,6 +1,8 @@
 """EllipticTrainer, on tiny Hugging Face models and on the real MiniLM."""
 
+import importlib
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -109,23 +111,13 @@ def test_a_model_that_generates_text_is_refused(tmp_path):
         elliptic_loss.EllipticTrainer(model, arguments(tmp_path))
 
 
-def test_minilm_learns_from_a_few_wrong_labels_in_micro_batches(tmp_path, minilm):
-    topics = (
-        "dog cat horse wolf tiger sheep rabbit zebra lion goat monkey deer",
-        "piano violin guitar flute trumpet drum cello harp banjo clarinet saxophone trombone",
-    )
+def test_minilm_learns_from_a_few_wrong_labels_in_micro_batches(tmp_path, minilm, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "examples")
+    sentences = importlib.import_module("text_trainer").sentences
     tokenizer = transformers.AutoTokenizer.from_pretrained(minilm)
     torch.manual_seed(0)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(minilm, num_labels=2)
-    rows, new = (
-        [
-            {**tokenizer(form.format(word)), "labels": label}
-            for label, words in enumerate(topics)
-            for word in words.split()[part]
-            for form in ("a {}", "I saw the {} there", "what a fine {} that was, they said")
-        ]
-        for part in (slice(8), slice(8, None))
-    )
+    rows, others, new = (sentences(tokenizer, part) for part in (slice(8), slice(8, 9), slice(9, None)))
     for row in rows[::8]:
         row["labels"] = 1 - row["labels"]
     settings = arguments(
@@ -136,7 +128,7 @@ def test_minilm_learns_from_a_few_wrong_labels_in_micro_batches(tmp_path, minilm
         gradient_accumulation_steps=4,
     )
     trainer = elliptic_loss.EllipticTrainer(
-        model, settings, train_dataset=rows, eval_dataset=rows[::4], processing_class=tokenizer
+        model, settings, train_dataset=rows, eval_dataset=others, processing_class=tokenizer
     )
     trainer.train()
     found = trainer.predict(new)

@@ -64,10 +64,11 @@ def _wrongness(sums: Tensor) -> Tensor:
 class Tuner(ModuleWithSettings):
     """The tuned state. `spares_inputs`, set at the first step, tells whether to leave the inputs alone."""
 
-    checks: ClassVar[dict[str, Check]] = dict.fromkeys(
-        "spares_inputs level sigma wrongness training_sums train_loss held_out_loss probes steps rows wait".split(),  # noqa: SIM905
-        unchecked,
-    )
+    checks: ClassVar[dict[str, Check]] = {
+        **dict.fromkeys(("spares_inputs", "level", "sigma", "wrongness"), unchecked),
+        **dict.fromkeys(("training_sums", "train_loss", "held_out_loss"), unchecked),
+        **dict.fromkeys(("probes", "steps", "rows", "wait"), unchecked),
+    }
 
     def __init__(self, of_logits: bool) -> None:
         super().__init__()
