@@ -67,6 +67,7 @@ def test_each_kind_of_head_learns_tunes_and_is_evaluated_by_its_own_loss(tmp_pat
     trainer = elliptic_loss.EllipticTrainer(model, settings, train_dataset=rows, eval_dataset=others)
     trainer.train()
     assert trainer.criterion.at == "bert.embeddings.word_embeddings"
+    assert ("multi_label" in model.config.problem_type) == (kind == "several labels")
     assert "elliptic_held_out_loss" in trainer.state.log_history[0]
     own = transformers.Trainer(model, settings).evaluate(others)["eval_loss"]
     assert trainer.evaluate()["eval_loss"] == own < 0.2
@@ -101,6 +102,30 @@ def test_a_resumed_trainer_ends_where_an_unbroken_one_does(tmp_path):
         trainer.train(resume_from_checkpoint=checkpoint)
         found.append((trainer.model.state_dict(), trainer.criterion.stats))
     torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("kind", ["bart", "choices"])
+def test_models_with_other_embeddings_train(tmp_path, kind):
+    rows = texts(32)
+    if kind == "bart":
+        sizes = {
+            "d_model": 16,
+            "encoder_layers": 1,
+            "decoder_layers": 1,
+            "encoder_ffn_dim": 8,
+            "decoder_ffn_dim": 8,
+        }
+        model = transformers.BartForSequenceClassification(
+            transformers.BartConfig(vocab_size=22, eos_token_id=21, **sizes)
+        )
+        for row in rows:
+            row["input_ids"][2] = 21
+    else:
+        model = transformers.BertForMultipleChoice(transformers.BertConfig(**SIZES))
+        rows = [row | {key: row[key].repeat(2, 1) for key in ("input_ids", "attention_mask")} for row in rows]
+    trainer = elliptic_loss.EllipticTrainer(model, arguments(tmp_path, max_steps=2), train_dataset=rows)
+    assert 0 < trainer.train().training_loss < 5
+    assert trainer.criterion.at == ("model.encoder.embed_tokens" if kind == "bart" else None)
 
 
 def test_a_model_that_generates_text_is_refused(tmp_path):

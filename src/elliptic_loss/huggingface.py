@@ -1,5 +1,6 @@
 """Hugging Face's `Trainer` with the elliptic loss."""
 
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from elliptic_loss.bridge.criterion import EllipticLoss
-from elliptic_loss.bridge.inputs import split_batch
+from elliptic_loss.bridge.inputs import Inputs, call_on_copies, first_tensor, split_batch
+from elliptic_loss.bridge.models import evaluating
 from elliptic_loss.bridge.transform import BrownianBridge
 from elliptic_loss.errors import InputError, check_type, require
 
@@ -33,7 +35,8 @@ class EllipticTrainer(Trainer):
     Args:
         args: As for `Trainer`.
         bridge: The bridges to draw. By default they are tuned.
-        at: The name of the layer whose output is bridged. By default it is the input embeddings.
+        at: The name of the layer whose output is bridged. By default it is the input embeddings, or if those
+            are used twice or not by row, no layer.
         kwargs: As for `Trainer`.
 
     Attributes:
@@ -74,7 +77,7 @@ class EllipticTrainer(Trainer):
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         x, y = split_batch(inputs)
         if self.criterion is None:
-            self.criterion = self._new_criterion(y)
+            self.criterion = self._new_criterion(x, y)
         return self.criterion(model, x, y)
 
     def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
@@ -82,34 +85,48 @@ class EllipticTrainer(Trainer):
             logs.update({f"elliptic_{name}": value for name, value in self.criterion.stats.items()})
         super().log(logs, *args, **kwargs)
 
-    def _new_criterion(self, y: Tensor) -> EllipticLoss:
+    def _new_criterion(self, x: Inputs, y: Tensor) -> EllipticLoss:
         held_out = None
         if self.eval_dataset is not None:
             first = next(iter(self.eval_dataset)) if isinstance(self.eval_dataset, dict) else None
             held_out = self.get_eval_dataloader(first)
-        at = self._embeddings() if self.at is None else self.at
-        criterion = EllipticLoss(self._loss_name(y), self.bridge, held_out=held_out, at=at)
+        at = self._embeddings(x, y) if self.at is None else self.at
+        criterion = EllipticLoss(_LOSSES[self._problem_type(y)], self.bridge, held_out=held_out, at=at)
         if self.args.label_smoothing_factor:
             criterion.bridge.label_smoothing = self.args.label_smoothing_factor
         criterion.load_state_dict(self._saved_state)
         return criterion
 
-    def _loss_name(self, y: Tensor) -> str:
-        """Choose the loss as the models themselves do."""
-        config = getattr(self.model, "config", None)
+    def _problem_type(self, y: Tensor) -> str:
+        """Choose as the models do. They note it when they are given labels, and pipelines read it."""
+        config: Any = getattr(self.model, "config", None)
         if problem := getattr(config, "problem_type", None):
-            return _LOSSES[problem]
+            return problem
         if getattr(config, "num_labels", None) == 1 or (y.is_floating_point() and y.ndim == 1):
-            return "mse"
-        return "bce" if y.is_floating_point() else "cross_entropy"
+            problem = "regression"
+        else:
+            problem = "multi_label_classification" if y.is_floating_point() else "single_label_classification"
+        if config is not None:
+            config.problem_type = problem
+        return problem
 
-    def _embeddings(self) -> str | None:
+    def _embeddings(self, x: Inputs, y: Tensor) -> str | None:
+        """Return the name of the first input embeddings that a pass uses once, with one entry per row."""
         model: Any = self.model
-        try:
-            embeddings = model.get_input_embeddings()
-        except (AttributeError, NotImplementedError):
-            return None
-        return next((name for name, module in model.named_modules() if module is embeddings), None)
+        rows: dict[nn.Module, list[int]] = {}
+
+        def note(layer: nn.Module, given: Any, output: Any) -> None:
+            rows[layer].append(len(first_tensor(output)))
+
+        with ExitStack() as stack:
+            stack.enter_context(evaluating(model, y.device))
+            for part in model.modules():
+                with suppress(AttributeError, NotImplementedError):
+                    if (layer := part.get_input_embeddings()) not in rows:
+                        rows[layer] = []
+                        stack.enter_context(layer.register_forward_hook(note))
+            call_on_copies(model, x)
+        return next((name for name, layer in model.named_modules() if rows.get(layer) == [len(y)]), None)
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
         super()._save_optimizer_and_scheduler(output_dir)

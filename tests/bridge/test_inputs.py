@@ -134,6 +134,7 @@ def test_an_outputs_logits_are_scored(loss, wrap, tokens):
     torch.testing.assert_close(EllipticLoss(loss).eval()(wrap, x, y), expected)
 
 
+@pytest.mark.filterwarnings("ignore:No bridge is safe")
 @pytest.mark.parametrize("held_out", [False, True])
 def test_a_users_loss_gets_the_whole_output(held_out):
     def loss(output, y):
@@ -165,3 +166,10 @@ def test_recent_rows_of_another_shape_are_no_partners_and_none_is_saved():
     bridge(torch.full((1, 3), 777.0), torch.zeros(1))
     assert not any((value == 777).any() for value in bridge.state_dict().values())
     assert torch.equal(bridge(torch.ones(1, 4), torch.zeros(1))[0], torch.ones(1, 4))
+
+
+def test_the_short_batch_at_the_end_of_an_epoch_has_no_partners_from_the_one_before():
+    bridge = BrownianBridge(0.0)
+    for rows, value in (2, 100.0), (8, 50.0), (1, 0.0):
+        points, _ = bridge(torch.full((rows, 3), value), torch.zeros(rows))
+    assert not points.any()

@@ -94,6 +94,7 @@ def test_girsanovs_weights_follow_the_layers_gradient():
         (lambda *x: x, "head", "must be an nn.Module"),
         (nn.Sequential(*[nn.Identity()] * 2), "0", "ran 2 times"),
         (nn.Sequential(nn.Flatten(0), nn.Identity()), "0", "one entry per row"),
+        (nn.Sequential(nn.LSTM(4, 4)), "0", "also returns its state"),
     ],
 )
 def test_a_layer_that_cannot_be_bridged_is_refused_and_keeps_no_hook(model, at, message):
@@ -127,3 +128,19 @@ def test_a_model_that_was_compiled_before_is_bridged_and_not_compiled_at_every_s
         torch.testing.assert_close(loss, functional.cross_entropy(network(seen[-1]), seen[-1]))
     assert counter.frame_count <= 4
     assert torch.equal(model(x), plain)
+
+
+def test_a_layer_of_torchs_transformer_is_probed_under_its_padding_mask():
+    class Encoder(nn.TransformerEncoder):
+        def forward(self, x, src_key_padding_mask):
+            return super().forward(x, src_key_padding_mask=src_key_padding_mask)[:, 0]
+
+    model, x = (
+        Encoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 2),
+        (torch.randn(4, 3, 4), IDS == 0),
+    )
+    criterion = EllipticLoss("cross_entropy", at="layers.0", held_out=(x, ROWS))
+    for _ in range(26):
+        criterion(model, x, ROWS)
+    assert 0 < criterion.stats["held_out_loss"] < 1
+    assert torch.backends.mha.get_fastpath_enabled()

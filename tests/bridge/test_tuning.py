@@ -16,7 +16,7 @@ from elliptic_loss import BrownianBridge, EllipticLoss
 from elliptic_loss.bridge.drift import LabelDrift
 from elliptic_loss.bridge.held_out import sample_rows
 from elliptic_loss.bridge.models import is_pretrained
-from elliptic_loss.errors import InputError
+from elliptic_loss.errors import InputError, TrainingWarning
 
 
 def mlp(inputs=64, outputs=10):
@@ -92,6 +92,7 @@ def test_where_nothing_is_memorised_it_becomes_erm():
     torch.testing.assert_close(criterion(model, x[:64], y[:64]), erm(model, x[:64], y[:64]))
 
 
+@pytest.mark.filterwarnings("ignore:No bridge is safe")
 @pytest.mark.parametrize("probed", [True, False])
 def test_a_sharp_function_of_clean_values_is_not_blurred(probed):
     x = torch.rand(1500, 2) * 4 - 2
@@ -275,3 +276,72 @@ def test_a_criterion_with_a_loader_can_be_copied():
 def test_held_out_rows_that_cannot_be_used_are_refused_at_the_first_step(held_out, message):
     with pytest.raises(InputError, match=message):
         EllipticLoss("cross_entropy", held_out=held_out)(mlp(), torch.randn(8, 64), torch.arange(8))
+
+
+def test_held_out_inputs_that_do_not_suit_the_model_are_refused_at_the_first_step():
+    criterion = EllipticLoss("cross_entropy", held_out=(torch.randn(9, 8, 8), torch.arange(9)))
+    with pytest.raises(InputError, match="inputs of held_out"):
+        criterion(mlp(), torch.randn(8, 64), torch.arange(8))
+
+
+@pytest.mark.parametrize("probed", [True, False])
+def test_a_binary_head_is_tuned_as_two_classes_are(probed):
+    (x, y), (other, labels), _ = digits(0.45)
+    head, found = mlp(64, 1), []
+    for loss, model in ("bce", head), ("cross_entropy", lambda x: functional.pad(head(x), (1, 0))):
+        torch.manual_seed(1)
+        criterion = EllipticLoss(loss, held_out=(other, labels % 2) if probed else None)
+        losses = torch.stack([criterion(model, x[:64], y[:64] % 2) for _ in range(60)])
+        found.append((losses, criterion.stats))
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+    assert criterion.stats["drift"] < -0.5
+
+
+def test_a_loss_that_has_nothing_to_tune_on_says_that_it_is_plain():
+    model, x, y = mlp(2, 1), torch.randn(8, 2), torch.randn(8, 1)
+    with pytest.warns(TrainingWarning, match="plain loss"):
+        torch.testing.assert_close(EllipticLoss("mse")(model, x, y), erm(model, x, y))
+
+
+def test_a_state_from_the_cpu_goes_on_on_another_device():
+    training, criterion, resumed = (
+        digits(0.45)[0],
+        EllipticLoss("cross_entropy"),
+        EllipticLoss("cross_entropy"),
+    )
+    train(mlp(), criterion, *training, 6)
+    resumed.load_state_dict(criterion.state_dict())
+    assert resumed(mlp().to("meta"), *(part.to("meta") for part in training)).is_meta
+
+
+def test_the_state_can_be_averaged_as_a_models_weights_are():
+    training, held_out, _ = digits(0.45)
+    criterion = EllipticLoss("cross_entropy", BrownianBridge(None, 10, exclude=[0]), held_out=held_out)
+    before = criterion.state_dict()
+    train(mlp(), criterion, *training, 30)
+    criterion.load_state_dict(
+        {key: 0.9 * value + 0.1 * before[key] for key, value in criterion.state_dict().items()}
+    )
+    assert (criterion.bridge.num_classes, criterion.bridge.exclude, criterion.drift) == (10, (0,), None)
+    assert criterion(mlp(), *training).isfinite()
+
+
+def test_a_probe_keeps_its_rows_from_a_model_that_changes_its_inputs_and_a_frozen_layer_frozen():
+    net, seen = nn.Sequential(nn.BatchNorm1d(64), nn.Linear(64, 10)), []
+    net[0].eval()
+
+    def model(x):
+        seen.append(float(x.std()))
+        return net(net[0](x.div_(255)))
+
+    criterion = EllipticLoss(
+        "cross_entropy", BrownianBridge(0.0), held_out=(255 * torch.randn(64, 64), torch.arange(64) % 10)
+    )
+    for _ in range(60):
+        criterion(model, 255 * torch.randn(64, 64), torch.arange(64) % 10)
+    assert min(seen[1:]) > 100
+    assert [net.training, net[0].training, net[1].training] == [True, False, True]
+
+
+def test_a_constant_weight_is_not_a_trained_one():
+    assert not is_pretrained([nn.LayerNorm([16, 8, 8])])

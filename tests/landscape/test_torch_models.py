@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
 
-from elliptic_loss import LossLandscape, maximum_principle
+from elliptic_loss import BrownianBridge, EllipticLoss, LossLandscape, maximum_principle
 from elliptic_loss.errors import InputError
 
 
@@ -147,3 +147,28 @@ def test_unusable_rows_and_losses_are_refused(rows, loss, message):
         maximum_principle(nn.Linear(2, 1), rows, rows, loss)
     with pytest.raises(InputError, match=message):
         LossLandscape.from_model(nn.Linear(2, 1), rows, loss)
+
+
+@pytest.mark.parametrize("recurrent", [True, False])
+def test_sequences_of_any_length_are_averaged_over_time(recurrent):
+    class Sequences(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.GRU(6, 8, batch_first=True) if recurrent else nn.Conv1d(6, 8, 1)
+
+        def forward(self, x):
+            return self.layer(x)[0].mean((1, 2)) if recurrent else self.layer(x).mean((1, 2))
+
+    landscape = LossLandscape.from_model(
+        Sequences(), (torch.randn(40, 6, 6), torch.randn(40)), "mse", "layer"
+    )
+    assert landscape.n_features_in_ == 8
+    assert landscape.predict(np.ones((3, 9, 6) if recurrent else (3, 6, 9))).shape == (3,)
+
+
+def test_a_criterion_brings_its_ignored_index():
+    logits, y = torch.randn(6, 3, 4, 4), torch.randint(3, (6, 4, 4))
+    y[:, 0] = 255
+    criterion = EllipticLoss("cross_entropy", BrownianBridge(ignore_index=255))
+    found = maximum_principle(nn.Identity(), (logits, y), (logits, y), criterion)
+    assert found.mean_between == pytest.approx(functional.cross_entropy(logits, y, ignore_index=255).item())

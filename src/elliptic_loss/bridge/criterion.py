@@ -1,5 +1,6 @@
 """The criterion for a PyTorch loop."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,10 +11,10 @@ from torch import Tensor, nn
 
 from elliptic_loss.bridge.checks import check_values, per_row
 from elliptic_loss.bridge.draws import Bridges, Dense, DrawOptions
-from elliptic_loss.bridge.drift import LabelDrift, class_rows, log_probabilities
+from elliptic_loss.bridge.drift import LabelDrift, as_two_classes, class_rows, log_probabilities
 from elliptic_loss.bridge.held_out import HeldOutRows
-from elliptic_loss.bridge.inputs import Inputs, call, first_tensor, logits_of, row_tensors
-from elliptic_loss.bridge.losses import PerRow, class_weighted
+from elliptic_loss.bridge.inputs import Inputs, call, call_on_copies, first_tensor, logits_of, row_tensors
+from elliptic_loss.bridge.losses import NAMED_LOSSES, PerRow, class_weighted
 from elliptic_loss.bridge.models import (
     Model,
     evaluating,
@@ -32,10 +33,14 @@ from elliptic_loss.bridge.settings import Check, ModuleWithSettings, optional
 from elliptic_loss.bridge.transform import BrownianBridge
 from elliptic_loss.bridge.tuning import PLAIN, Strength, Tuner
 from elliptic_loss.bridge.weights import WEIGHTINGS, Tilt
-from elliptic_loss.errors import InputError, check_choice, check_number, check_type
+from elliptic_loss.errors import InputError, TrainingWarning, check_choice, check_number, check_type
 
 # A point this near the start of its bridge counts as the row itself.
 _AT_THE_ROW = 0.05
+_NOTHING_TO_TUNE = (
+    "No bridge is safe for every such loss, so this is the plain loss. Give held_out= to tune one, or a "
+    "BrownianBridge with a sigma."
+)
 
 
 class EllipticLoss(ModuleWithSettings):
@@ -169,6 +174,8 @@ class EllipticLoss(ModuleWithSettings):
             options = DrawOptions(kind, None if weight is None else weight[0], from_start)
             output, bridges = self._bridged(model, x, y, groups, options, strength)
             scored, points, s = with_targets(loss, bridge, output, y, kind, bridges), bridges.x, bridges.s
+            if self._tunes and self.tuner.of_logits and kind == "multilabel":
+                scored, loss = as_two_classes(*scored), NAMED_LOSSES["cross_entropy"]
             drifted = self._observed(*scored, s, strength) if self._tunes else None
         else:
             scored = with_targets(loss, bridge, call(model, x), y, kind)
@@ -200,9 +207,15 @@ class EllipticLoss(ModuleWithSettings):
         """Return the strength of this step, after a probe if one is due."""
         if self._tunes and self.tuner.spares_inputs is None:
             has_floats = any(self.bridge.moves(*named) for named in row_tensors(x, len(y)))
-            self.tuner.start(self._is_pretrained(model, x, y), has_floats)
+            binary = self.loss.target == "multilabel" and y.numel() == len(y) and self.weight is None
+            self.tuner.start(
+                binary or self.loss.target == "class", self._is_pretrained(model, x, y), has_floats
+            )
+            if not (self.tuner.of_logits or self._held_out or self.drift or torch.compiler.is_compiling()):
+                warnings.warn(_NOTHING_TO_TUNE, TrainingWarning, stacklevel=2)
         if self._held_out is not None:
             return self._after_probe(model, y, torch.compiler.is_compiling())
+        self.tuner.follow(y.device)
         if not torch.compiler.is_compiling():
             self.tuner.count(len(y))
         return self._strength()
@@ -211,11 +224,13 @@ class EllipticLoss(ModuleWithSettings):
     def _after_probe(self, model: Model, y: Tensor, as_tensors: bool) -> Strength:
         assert self._held_out is not None
         tuner = self.tuner
-        self._held_out.read(len(y))
+        sigma = tuner.sigma if self._bridging and self.bridge.sigma is None else 0.0
+        measure = partial(probe, model, self.loss, self.bridge, self.at, sigma, tuner.of_logits, y.device)
+        if self._held_out.read(len(y)):
+            # Rows that do not suit the model are refused now, and not at the first probe.
+            measure(self._held_out.turn(0, 0)[:1])
         if tuner.steps >= tuner.wait:
-            batches = self._held_out.turn(tuner.probes, tuner.probe_rows)
-            sigma = tuner.sigma if self._bridging and self.bridge.sigma is None else 0.0
-            tuner.update(probe(model, self.loss, self.bridge, self.at, batches, sigma, y.device))
+            tuner.update(measure(self._held_out.turn(tuner.probes, tuner.probe_rows)))
         tuner.count(len(y))
         if not as_tensors:
             return self._strength()
@@ -227,7 +242,7 @@ class EllipticLoss(ModuleWithSettings):
     def _is_pretrained(self, model: Model, x: Inputs, y: Tensor) -> bool:
         with evaluating(model, y.device) as modules:
             if module_of(model) is None:
-                call(model, x)
+                call_on_copies(model, x)
             return is_pretrained(modules)
 
     # What torch.compiler.assume_constant_result does, without importing the compiler.
@@ -261,13 +276,13 @@ class EllipticLoss(ModuleWithSettings):
             return self.bridge.dense
         if self._no_logits is None:
             with evaluating(model, y.device):
-                self._no_logits = first_tensor(logits_of(call(unwrapped(model), x), y))[:0].clone()
+                self._no_logits = first_tensor(logits_of(call_on_copies(unwrapped(model), x), y))[:0].clone()
         return dense_for(self.bridge, self._no_logits, kind)
 
     def _observed(self, output: Any, targets: Tensor, s: Tensor, strength: Strength) -> Tensor | None:
         """Show the tuner how the model does at the rows themselves, and return any drifted targets."""
         observes = torch.compiler.is_compiling() or self.tuner.observes
-        if self.loss.target != "class":
+        if not self.tuner.of_logits:
             if observes and self._held_out is not None:
                 with torch.no_grad():
                     losses = point_losses(self.loss, output, targets, s.numel(), False).float()

@@ -4,11 +4,14 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from elliptic_loss.bridge.settings import Check, ModuleWithSettings, unchecked
 
 # Running means remember about so many rows.
 _MEMORY = 640
+# The means have room for so many classes from the start, so that their shape in `state_dict` stays the same.
+_CLASSES = 1024
 
 
 def class_rows(tensor: Tensor) -> Tensor:
@@ -16,14 +19,20 @@ def class_rows(tensor: Tensor) -> Tensor:
     return tensor if tensor.ndim == 2 else tensor.movedim(1, -1).flatten(0, -2)
 
 
+def as_two_classes(logit: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the logits and targets of a binary head as those of two classes, with the same loss."""
+    logit, y = logit.reshape(len(y), -1), y.reshape(-1, 1)
+    return functional.pad(logit, (1, 0)).to(y.dtype), torch.cat([1 - y, y], 1)
+
+
 def log_probabilities(logits: Tensor) -> Tensor:
     # A masked class has logit −∞, and 0·∞ must count as 0.
     return class_rows(logits.detach()).log_softmax(1, dtype=torch.float32).clamp_min_(-1e4)
 
 
-def running_mean(mean: Tensor | None, new: Tensor, rows: int) -> Tensor:
+def running_mean(mean: Tensor, new: Tensor, rows: int) -> Tensor:
     """Update a running mean that starts at 0, and so serves only in ratios. Overflows are skipped."""
-    mean = torch.zeros_like(new) if mean is None or mean.shape != new.shape else mean.to(new)
+    mean = torch.zeros_like(new) if mean.shape != new.shape else mean.to(new)
     return mean.lerp(new.where(new.sum().isfinite(), mean), min(rows / _MEMORY, 0.5))
 
 
@@ -40,7 +49,7 @@ class LabelDrift(ModuleWithSettings):
 
     def __init__(self) -> None:
         super().__init__()
-        self.class_means: Tensor | None = None
+        self.class_means = torch.zeros(2, _CLASSES, device="cpu")
         self._scale: tuple[Tensor | None, Tensor] = None, torch.ones(())
 
     def forward(
@@ -49,14 +58,15 @@ class LabelDrift(ModuleWithSettings):
         """Return the targets to score, for log-probabilities and targets of shape (rows, classes)."""
         divergence = torch.xlogy(y, y).addcmul_(y, log_p, value=-1).sum(1, keepdim=True)
         weighted = y * divergence.clamp_min_(0).mul_(drift).exp_()
-        means = self.class_means
-        if observe or means is None or means.shape[1:] != y.shape[1:]:
-            new = torch.stack([y.mean(0), weighted.mean(0)])
-            self.class_means = means = running_mean(means, new, len(y))
-        if self._scale[0] is not means:
+        classes, (means, scale) = y.shape[1], self._scale
+        if observe or self.class_means.shape[1] < classes:
+            new = functional.pad(torch.stack([y.mean(0), weighted.mean(0)]), (0, max(_CLASSES - classes, 0)))
+            self.class_means = running_mean(self.class_means, new, len(y))
+        if means is not self.class_means or scale.shape != (classes,) or scale.device != y.device:
             # A class with few rows takes after the others.
-            given, kept = means.to(y) + means.sum(1, keepdim=True).to(y) / _MEMORY + 1e-30
-            self._scale = means, given / kept
+            own = self.class_means[:, :classes].to(y)
+            given, kept = own + own.sum(1, keepdim=True) / _MEMORY + 1e-30
+            self._scale = self.class_means, given / kept
         targets = weighted * self._scale[1]
         if isinstance(share, Tensor) or share:
             lost = (y - weighted).sum(1, keepdim=True).mul_(share)

@@ -34,7 +34,8 @@ def rows_of(batch: Batch, rows: Tensor | slice) -> Batch:
 
 
 def moved(x: Inputs, device: torch.device) -> Inputs:
-    return map_tensors(lambda _, tensor: tensor.to(device), x)
+    """Copy the tensors to a device. A model may change its inputs in place."""
+    return map_tensors(lambda _, tensor: tensor.to(device, copy=True), x)
 
 
 def batches(name: str, data: Any, size: int) -> Iterator[Batch]:
@@ -94,12 +95,15 @@ class HeldOutRows:
         self.data = check_rows("held_out", data)
         self._batches: list[Batch] = []
 
-    def read(self, training_rows: int) -> None:
-        """Read the sample, once. Without gradients, twice the training batch fits in memory."""
-        if not self._batches:
-            with borrowed_generators(torch.device("cpu")):
-                torch.default_generator.manual_seed(0)
-                self._batches = sample_rows("held_out", self.data, _MOST_PROBED, max(2 * training_rows, 8))
+    def read(self, training_rows: int) -> bool:
+        """Read the sample, and tell whether this was the first time."""
+        if self._batches:
+            return False
+        with borrowed_generators(torch.device("cpu")):
+            torch.default_generator.manual_seed(0)
+            # Without gradients, twice the training batch fits in memory.
+            self._batches = sample_rows("held_out", self.data, _MOST_PROBED, max(2 * training_rows, 8))
+        return True
 
     def turn(self, number: int, rows: int) -> list[Batch]:
         """Return the batches that make up about so many `rows` for the given turn."""

@@ -92,6 +92,11 @@ def call(model: Callable[..., Any], x: Inputs) -> Any:
     return model(*x) if isinstance(x, tuple | list) else model(x)
 
 
+def call_on_copies(model: Callable[..., Any], x: Inputs) -> Any:
+    """Call a model on inputs that are needed again, as it may change them in place."""
+    return call(model, map_tensors(lambda _, tensor: tensor.clone(), x))
+
+
 def logits_of(output: Any, y: Tensor) -> Any:
     """Return an output's `logits` if it has them, with any classes on axis 1, and else the output."""
     if isinstance(output, Tensor):

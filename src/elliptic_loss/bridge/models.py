@@ -73,6 +73,9 @@ def evaluating(model: Model, device: torch.device) -> Iterator[Iterable[nn.Modul
         # Autocast would keep the weights that it casts here, with no gradient, for the training pass.
         stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
         torch.set_autocast_cache_enabled(False)
+        # On their fast path, torch's transformers pass nested tensors between layers.
+        stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
         if (module := module_of(model)) is None:
             stack.enter_context(nn.modules.module.register_module_forward_pre_hook(to_eval))
         else:
@@ -80,10 +83,12 @@ def evaluating(model: Model, device: torch.device) -> Iterator[Iterable[nn.Modul
         try:
             yield modes
         finally:
-            # train() lets a module undo what its eval() did. Parents come first, and children then differ.
+            # train() lets a module undo what its eval() did. It also sets its children, which may differ.
             for part, training in modes.items():
                 if part.training != training:
                     part.train(training)
+            for part, training in modes.items():
+                part.training = training
 
 
 def borrowed_generators(device: torch.device) -> Any:
@@ -171,7 +176,8 @@ def is_pretrained(modules: Iterable[nn.Module]) -> bool:
             if "weight" not in name or nn.parameter.is_lazy(weight) or weight.is_meta or weight.ndim < 2:
                 continue
             matrix = weight.flatten(1)[:512, :512].to("cpu", torch.float64)
-            if min(matrix.shape) < 16 or not matrix.any():
+            matrix = matrix - matrix.mean()
+            if min(matrix.shape) < 16 or matrix.amin() == matrix.amax():
                 continue
             # A few rounds of the power method fall short of the value, if anything.
             vector = matrix[matrix.norm(dim=1).argmax()]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from elliptic_loss.bridge.draws import Bridges, DrawOptions
-from elliptic_loss.bridge.inputs import Inputs, call, is_mask, map_rows, mixed, row_tensors
+from elliptic_loss.bridge.inputs import Inputs, call, call_on_copies, is_mask, map_rows, mixed, row_tensors
 from elliptic_loss.bridge.models import (
     Model,
     evaluating,
@@ -55,6 +55,10 @@ def bridged_pass(
     if not at:
         return call(model, restore(draw(x, options))), drawn[0]
 
+    if isinstance(find_layer(model, at), nn.RNNBase):
+        raise InputError(
+            f"The layer {at!r} also returns its state, which has no bridge. Name the one before it."
+        )
     size, options = len(y), replace(options, at_layer=True)
     copies = bridge.steps + options.from_start
     has_masks = size > MICRO_BATCH and any(is_mask(*named) for named in row_tensors(x, size))
@@ -89,5 +93,5 @@ def _keeps_positions(model: Model, at: str, x: Inputs, y: Tensor) -> bool:
             return output
 
         with evaluating(model, y.device), replacing_output(model, at, note):
-            call(unwrapped(model), x)
+            call_on_copies(unwrapped(model), x)
     return _KEEPS_POSITIONS[layer]

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.bridge.draws import column_mask, deviations
-from elliptic_loss.bridge.drift import class_rows, log_probabilities
+from elliptic_loss.bridge.drift import as_two_classes, class_rows, log_probabilities
 from elliptic_loss.bridge.held_out import Batch, moved
-from elliptic_loss.bridge.inputs import Inputs, call, map_rows
+from elliptic_loss.bridge.inputs import Inputs, call, call_on_copies, map_rows
 from elliptic_loss.bridge.losses import Loss
 from elliptic_loss.bridge.models import Model, evaluating, named_inputs, replacing_output, unwrapped
 from elliptic_loss.bridge.scoring import plain_losses, with_targets
 from elliptic_loss.bridge.transform import BrownianBridge
+from elliptic_loss.errors import InputError
 
 # The root mean square of √(s(1 − s)) over a bridge.
 _TYPICAL_NOISE = 6**-0.5
@@ -48,9 +49,10 @@ def probe(
     loss: Loss,
     bridge: BrownianBridge,
     at: str | None,
-    batches: list[Batch],
     sigma: float,
+    of_logits: bool,
     device: torch.device,
+    batches: list[Batch],
 ) -> Tensor:
     """Return the sums over held-out rows, followed by that of the harm that a bridge's noise does to them.
 
@@ -61,12 +63,20 @@ def probe(
     with evaluating(model, device):
         for batch in batches:
             x, y = moved(batch, device)
-            outputs = [call(model, x)]
+            try:
+                outputs = [call_on_copies(model, x)]
+            except (TypeError, RuntimeError) as error:
+                if isinstance(error, torch.OutOfMemoryError):
+                    raise
+                raise InputError(
+                    f"The inputs of held_out must be as the criterion's own x is: {error}"
+                ) from error
             if sigma:
                 outputs.append(_under_noise(model, at, bridge, x, len(y), sigma))
-            if loss.target == "class":
+            if of_logits:
                 kind, y = bridge.read_batch(x, y, loss.target, defer=True)
                 pairs = [with_targets(loss, bridge, output, y, kind) for output in outputs]
+                pairs = [as_two_classes(*pair) for pair in pairs] if kind == "multilabel" else pairs
                 log_p, labels = [log_probabilities(logits) for logits, _ in pairs], class_rows(pairs[0][1])
                 total[:4] += label_sums(log_p[0], labels)
                 total[4] += ((log_p[0].exp() - log_p[-1].exp()).abs().sum(1) * labels.sum(1)).sum() / 2

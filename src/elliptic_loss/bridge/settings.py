@@ -1,6 +1,7 @@
 """Modules whose settings are checked whenever they are set, and are kept in `state_dict`."""
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -22,7 +23,8 @@ class ModuleWithSettings(nn.Module):
     """A module that checks and saves the attributes named in `checks`.
 
     They stay plain Python values, which a step can read without waiting for a GPU. `state_dict` holds each
-    as a tensor, so that tools that expect only tensors can copy and store it. Functions are not saved.
+    as a float tensor of one shape, so that it survives tools that copy or average a module's state. Functions
+    are not saved.
     """
 
     checks: ClassVar[dict[str, Check]] = {}
@@ -40,19 +42,26 @@ class ModuleWithSettings(nn.Module):
         # A setting that the checkpoint lacks stays as it is. torch passes its own copy of the dict.
         for name in self.checks:
             if prefix + name in state_dict:
-                setattr(self, name, _as_value(state_dict.pop(prefix + name)))
+                setattr(self, name, _as_value(state_dict.pop(prefix + name), getattr(self, name)))
         super()._load_from_state_dict(state_dict, prefix, *arguments)
 
 
 def _as_tensor(value: Any) -> Tensor:
     if isinstance(value, Tensor):
         return value.clone()
-    if isinstance(value, int | float):
-        return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
-    return torch.tensor(list(json.dumps(value).encode()), dtype=torch.uint8)
+    if isinstance(value, str | tuple):
+        return torch.tensor(list(json.dumps(value).encode()), dtype=torch.float32)
+    return torch.tensor(-math.inf if value is None else value, dtype=torch.float64)
 
 
-def _as_value(saved: Tensor) -> Any:
-    if saved.dtype == torch.uint8:
-        return json.loads(bytes(saved.tolist()))
-    return saved.clone() if saved.ndim else saved.item()
+def _as_value(saved: Tensor, present: Any) -> Any:
+    """Undo `_as_tensor`. The setting's present value tells its type."""
+    if isinstance(present, Tensor):
+        return saved.detach().clone()
+    if saved.ndim:
+        return json.loads(bytes(saved.float().round().long().tolist()))
+    if (number := saved.item()) == -math.inf:
+        return None
+    if isinstance(present, int):
+        return type(present)(round(number))
+    return round(number) if present is None and abs(number - round(number)) < 1e-12 else number

@@ -246,6 +246,7 @@ class BrownianBridge(ModuleWithSettings):
             partner = self._partners(inputs, y, groups, replace(options, weight=weight))
             partner, s = self._with_times(partner[:, :size], options)
         else:
+            self._recent.tensors = []
             partner, s = options.ends or self.draw_ends(x, y, groups, options)
         sigma = self._strength(options)[0]
         points = iter([self._points(name, tensor, partner, s, sigma) for name, tensor in inputs])

@@ -65,31 +65,27 @@ class Tuner(ModuleWithSettings):
     """The tuned state. `spares_inputs`, set at the first step, tells whether to leave the inputs alone."""
 
     checks: ClassVar[dict[str, Check]] = {
-        **dict.fromkeys(("spares_inputs", "level", "sigma", "wrongness"), unchecked),
+        **dict.fromkeys(("of_logits", "spares_inputs", "level", "sigma", "wrongness"), unchecked),
         **dict.fromkeys(("training_sums", "train_loss", "held_out_loss"), unchecked),
         **dict.fromkeys(("probes", "steps", "rows", "wait"), unchecked),
     }
 
     def __init__(self, of_logits: bool) -> None:
         super().__init__()
-        self.of_logits = of_logits
+        self.level = 0.5
+        self.start(of_logits, pretrained=False, has_floats=True)
         self.spares_inputs: bool | None = None
-        self.level, self.sigma, self.wrongness = (
-            0.5,
-            _START_SIGMA if of_logits else _SIGMAS[0],
-            float(of_logits),
-        )
-        self.training_sums: Tensor | None = None
+        self.training_sums = torch.zeros(4, device="cpu")
         self.train_loss: float | None = None
         self.held_out_loss: float | None = None
         # Steps and rows count from the latest probe.
         self.probes, self.steps, self.rows, self.wait = 0, 0, 0, _PROBE_STEPS
-        self._unprobed: tuple[Tensor | None, Strength] = None, PLAIN
 
-    def start(self, pretrained: bool, has_floats: bool) -> None:
+    def start(self, of_logits: bool, pretrained: bool, has_floats: bool) -> None:
+        self.of_logits, self.wrongness = of_logits, float(of_logits)
+        self.sigma = _SIGMAS[0] if not of_logits else _PRETRAINED_SIGMA if pretrained else _START_SIGMA
         self.spares_inputs = pretrained or not has_floats
-        if pretrained:
-            self.sigma = min(self.sigma, _PRETRAINED_SIGMA)
+        self._unprobed: tuple[Tensor | None, Strength] = None, PLAIN
 
     def strength(self, bridging: bool) -> Strength:
         """Return the strength that the probes have led to."""
@@ -106,12 +102,18 @@ class Tuner(ModuleWithSettings):
         if not self.of_logits:
             return PLAIN
         sums, compiling = self.training_sums, torch.compiler.is_compiling()
-        if sums is None or sums is not self._unprobed[0] or compiling:
-            wrong = 1.0 if sums is None else _wrongness(sums)
+        if sums is not self._unprobed[0] or compiling:
+            wrong = _wrongness(sums)
             sigma = self.sigma * (_CLEAN_SIGMA + (1 - _CLEAN_SIGMA) * wrong)
             self._unprobed = sums, Strength(sigma, _UNPROBED_SHARE, 0.0 - _UNPROBED_DRIFT * wrong, wrong)
         strength = self._unprobed[1]
+        # Alone, the drift goes from 0 to -1 as the mixing does from 0 to 1.
         return strength if bridging else Strength(0.0, 0.0, 0.0 - strength.mixing)
+
+    def follow(self, device: torch.device) -> None:
+        """Move the sums to the batch's device. As a buffer, they would follow a model to half precision."""
+        if self.training_sums.device != device:
+            self.training_sums = self.training_sums.to(device)
 
     def count(self, rows: int) -> None:
         self.steps, self.rows = self.steps + 1, self.rows + rows
@@ -130,8 +132,7 @@ class Tuner(ModuleWithSettings):
 
     def update(self, probed: Tensor) -> None:
         """Take the result of `probes.probe`. All ranks steer alike, by the sums over all their rows."""
-        training = torch.zeros(4) if self.training_sums is None else self.training_sums
-        sums = torch.cat([training.to(probed), probed, probed.new_tensor([self.rows, self.steps])])
+        sums = torch.cat([self.training_sums.to(probed), probed, probed.new_tensor([self.rows, self.steps])])
         if distributed.is_available() and distributed.is_initialized():
             distributed.all_reduce(sums)
         training, held_out, (harm, rows, steps) = (sums := sums.cpu())[:4], sums[4:8], sums[8:].tolist()

@@ -43,6 +43,8 @@ class LossLandscape(BaseEstimator):
         array([2. , 2.5, 3. ])
     """
 
+    _features: "HiddenFeatures | None" = None
+
     def __init__(
         self,
         solver: str = "auto",
@@ -70,7 +72,7 @@ class LossLandscape(BaseEstimator):
         Args:
             model: A module or function, as for `EllipticLoss`.
             held_out: Rows that it was not trained on, as a `DataLoader` or a pair (x, y).
-            loss: A loss's name or function, as for `EllipticLoss`.
+            loss: A loss's name or function, or an `EllipticLoss`, whose bridge may name an `ignore_index`.
             at: The name of the layer whose output is used. By default it is the last hidden layer.
 
         Returns:
@@ -106,7 +108,7 @@ class LossLandscape(BaseEstimator):
             ('walk', 0.5)
         """
         self._check_settings()
-        self._features: HiddenFeatures | None = None
+        self._features = None
         z = matrix("points", points)
         if not len(z):
             raise InputError("points must have at least one row, found none.")

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from elliptic_loss.bridge.losses import PerRow
 from elliptic_loss.bridge.models import Model
 from elliptic_loss.errors import InputError
-from elliptic_loss.landscape.torch_models import losses_of
+from elliptic_loss.landscape.torch_models import AnyLoss, losses_of
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class MaximumPrinciple:
     held: bool
 
 
-def maximum_principle(model: Model, train: Any, held_out: Any, loss: str | PerRow) -> MaximumPrinciple:
+def maximum_principle(model: Model, train: Any, held_out: Any, loss: AnyLoss) -> MaximumPrinciple:
     """Compare a model's largest loss between the data with its largest loss at the data (Hasan et al. 2025).
 
     A model that memorises has a small loss at every training row and a large one between them. An untrained
@@ -44,7 +43,7 @@ def maximum_principle(model: Model, train: Any, held_out: Any, loss: str | PerRo
         model: A module or function, as for `EllipticLoss`.
         train: The rows that it was trained on, as a `DataLoader` or a pair (x, y).
         held_out: Other rows from the same source, in the same form.
-        loss: A loss's name or function, as for `EllipticLoss`.
+        loss: A loss's name or function, or an `EllipticLoss`, whose bridge may name an `ignore_index`.
 
     Returns:
         The largest and mean losses on both sides, and whether the principle held.
@@ -62,9 +61,7 @@ def maximum_principle(model: Model, train: Any, held_out: Any, loss: str | PerRo
     return MaximumPrinciple(at_data, between, mean_at_data, mean_between, above, ratio, between <= at_data)
 
 
-def _summary(
-    model: Model, name: str, data: Any, loss: str | PerRow, limit: float
-) -> tuple[float, float, float]:
+def _summary(model: Model, name: str, data: Any, loss: AnyLoss, limit: float) -> tuple[float, float, float]:
     """Return the largest loss, the mean loss, and the share of rows above the limit."""
     largest, total, above, rows = -math.inf, 0.0, 0, 0
     for losses in losses_of(model, name, data, loss):
