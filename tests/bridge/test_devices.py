@@ -93,6 +93,23 @@ def test_cuda_never_synchronises(target, pairing, drift, weighting):
     assert loss.isfinite()
 
 
+@needs_cuda
+@pytest.mark.parametrize("probed", [True, False])
+def test_on_cuda_the_tuned_loss_synchronises_only_at_its_first_step_and_its_probes(probed):
+    model, x, y = nn.Linear(20, 3).cuda(), torch.randn(64, 20), torch.arange(64) % 3
+    criterion = EllipticLoss("cross_entropy", held_out=(x, y) if probed else None)
+    x, y = x.cuda(), y.cuda()
+    try:
+        for step in range(60):
+            torch.cuda.set_sync_debug_mode("default" if step == 0 or (probed and step % 25 == 0) else "error")
+            with torch.autocast("cuda", dtype=torch.bfloat16):
+                loss = criterion(model, x, y)
+            loss.backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert ("held_out_loss" in criterion.stats) == probed
+
+
 def test_a_compiled_check_of_values_still_refuses():
     check = torch.compile(lambda y: check_values(y > 0, "not positive"), fullgraph=True, backend="aot_eager")
     check(torch.ones(2))
