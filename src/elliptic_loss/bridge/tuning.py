@@ -28,9 +28,9 @@ _CLEAN, _WRONG = 0.03, 0.2
 # At level 0 and at level 1: the relative gap that is borne, and under wrong labels the share bridged and -ξ.
 _GAP, _SHARE, _DRIFT = (0.05, 0.15), (0.5, 0.7), (0.8, 1.4)
 _RELABELLING = 0.5
-# Noise may move this much probability, plus this share of the gap.
-_HARM, _HARM_PER_GAP = 0.15, 0.2
-_START_SIGMA, _PRETRAINED_SIGMA, _SIGMAS = 1.0, 0.25, (0.02, 2.0)
+# The harm that noise may do, with no gap and for each unit of it. Values bear far less than classes.
+_HARM_TO_CLASSES, _HARM_TO_VALUES = (0.15, 0.2), (0.0, 0.05)
+_START_SIGMA, _PRETRAINED_SIGMA, _SIGMAS = 1.0, 0.25, (0.01, 2.0)
 # With no held-out rows: the share bridged, -ξ under wrong labels, and the part of σ left under clean ones.
 _UNPROBED_SHARE, _UNPROBED_DRIFT, _CLEAN_SIGMA = 0.6, 1.3, 0.3
 
@@ -159,6 +159,7 @@ class Tuner(ModuleWithSettings):
         self.level = _clip(self.level + 2 * _clip(gap - _between(_GAP, self.level), -0.02, 0.1), 0, 1)
         excess = max(gap - _GAP[0], 0)
         # Harm grows as σ². An untrained model shows none, so σ rises only once there is a gap.
-        allowed = _HARM * self.of_logits + _HARM_PER_GAP * excess
+        free, per_gap = _HARM_TO_CLASSES if self.of_logits else _HARM_TO_VALUES
+        allowed = free + per_gap * excess
         factor = _clip((allowed / max(harm, 1e-9)) ** 0.5, 0.7, 1.4 if excess else 1.0)
         self.sigma = _clip(self.sigma * factor, *_SIGMAS)
