@@ -175,7 +175,7 @@ def is_pretrained(modules: Iterable[nn.Module]) -> bool:
         for name, weight in module.named_parameters(recurse=False):
             if "weight" not in name or nn.parameter.is_lazy(weight) or weight.is_meta or weight.ndim < 2:
                 continue
-            matrix = weight.flatten(1)[:512, :512].to("cpu", torch.float64)
+            matrix = weight.flatten(1)[:512, :512].cpu().double()
             matrix = matrix - matrix.mean()
             if min(matrix.shape) < 16 or matrix.amin() == matrix.amax():
                 continue
