@@ -205,7 +205,9 @@ class EllipticLoss(ModuleWithSettings):
 
     def _tuned(self, model: Model, x: Inputs, y: Tensor) -> Strength:
         """Return the strength of this step, after a probe if one is due."""
-        if self._tunes and self.tuner.spares_inputs is None:
+        if not self._tunes:
+            return PLAIN
+        if self.tuner.spares_inputs is None:
             has_floats = any(self.bridge.moves(*named) for named in row_tensors(x, len(y)))
             binary = self.loss.target == "multilabel" and y.numel() == len(y) and self.weight is None
             self.tuner.start(

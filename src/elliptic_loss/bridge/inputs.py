@@ -39,6 +39,8 @@ def map_rows(function: Callable[[str, Tensor], Any], x: Inputs, size: int) -> In
 
 
 def row_tensors(x: Inputs, size: int) -> list[tuple[str, Tensor]]:
+    if isinstance(x, Tensor):
+        return [("", x)] if x.shape[:1] == (size,) else []
     found: list[tuple[str, Tensor]] = []
     map_rows(lambda name, tensor: found.append((name, tensor)), x, size)
     return found
