@@ -55,12 +55,16 @@ def command_of(name):
 
 
 @pytest.mark.parametrize("name", ANSWERS)
-def test_a_model_gives_its_answers_and_can_be_saved_again(name, tmp_path):
-    if name.endswith("frozen"):
+def test_a_model_gives_its_answers_and_can_be_saved_again(name, tmp_path, monkeypatch):
+    if name.endswith(("frozen", "photos")):
         pytest.importorskip("timm")
+    if name.endswith("prose"):
+        pytest.importorskip("sentence_transformers")
+    # The rows name their images from their own folder.
+    monkeypatch.chdir((FOLDER / name).parent)
     if name.endswith(("images", "frozen")):
         rows = np.load(FORMAT_1 / "images.npy")
-    elif name.endswith("columns"):
+    elif (FOLDER / f"{name}.csv").exists():
         rows = pd.read_csv(FOLDER / f"{name}.csv")
     elif name.endswith("later"):
         rows = pd.read_csv(FOLDER / "format_2" / "days.csv")
