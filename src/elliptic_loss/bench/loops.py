@@ -21,6 +21,8 @@ from elliptic_loss.bridge.draws import Bridges, DrawOptions, deviations
 from elliptic_loss.bridge.paths import aligned
 from elliptic_loss.bridge.transform import BrownianBridge
 
+_FIGURES = ["error", "last step", "noisy inputs", "rare classes", "log loss"]
+
 
 def erm(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
     return _plain(model(x), y)
@@ -104,19 +106,16 @@ def ratios(runs: pd.DataFrame) -> dict[str, str]:
     """For each group of tasks, our errors over ERM's, and over the best peer's on each task in hindsight."""
     found = {}
     for group, own in runs.groupby(runs["task"].str.split().str[0], sort=False):
-        for figure in own.columns.intersection(
-            ["error", "last step", "noisy inputs", "rare classes", "log loss"]
-        ):
+        for figure in own.columns.intersection(_FIGURES):
             means = own.pivot_table(figure, "task", "method", sort=False)
             if "erm" not in means:
                 continue
+            pairs = [(method, "ERM's", means["erm"]) for method in means.columns.drop("erm")]
             peers = means[means.columns.intersection(list(_PEERS))]
-            for method in means.columns.drop("erm"):
-                bases = {"ERM's": means["erm"]}
-                if method == "elliptic" and peers.shape[1] > 1:
-                    bases["the best peer's"] = peers.min(axis=1)
-                for over, base in bases.items() if method == "elliptic" or figure != "noisy inputs" else ():
-                    if len(ratio := (means[method] / base).replace(np.inf, np.nan).dropna()):
-                        text = f"{gmean(ratio):.3f} (from {ratio.min():.3f} to {ratio.max():.3f})"
-                        found[f"{group}, {method}: {figure} / {over}"] = text
+            if "elliptic" in means and peers.shape[1] > 1:
+                pairs.append(("elliptic", "the best peer's", peers.min(axis=1)))
+            for method, over, base in pairs:
+                if len(ratio := (means[method] / base).replace(np.inf, np.nan).dropna()):
+                    text = f"{gmean(ratio):.3f} (from {ratio.min():.3f} to {ratio.max():.3f})"
+                    found[f"{group}, {method}: {figure} / {over}"] = text
     return found

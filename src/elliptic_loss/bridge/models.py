@@ -183,8 +183,7 @@ def is_pretrained(modules: Iterable[nn.Module]) -> bool:
             vector = matrix[matrix.norm(dim=1).argmax()]
             for _ in range(8):
                 vector = nn.functional.normalize(matrix @ vector @ matrix, dim=0, eps=0)
-            if (matrix @ vector).norm() > _TRAINED * matrix.square().mean().sqrt() * sum(
-                n**0.5 for n in matrix.shape
-            ):
+            if_random = matrix.square().mean().sqrt() * sum(n**0.5 for n in matrix.shape)
+            if (matrix @ vector).norm() > _TRAINED * if_random:
                 return True
     return False
