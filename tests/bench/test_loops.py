@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from elliptic_loss.bench.loop_tasks import Source, loop_task, split_rows
+from elliptic_loss.bench.loop_tasks import LoopSource, loop_task, split_rows
 from elliptic_loss.bench.loops import ConstantNoise, ratios
 from elliptic_loss.bench.protocol import PROTOCOLS
 from elliptic_loss.bridge.draws import DrawOptions
@@ -16,7 +16,7 @@ from elliptic_loss.bridge.draws import DrawOptions
 @pytest.mark.parametrize("shifted", [None, np.arange(9000) % 4 == 1])
 @pytest.mark.parametrize("development", [False, True])
 def test_the_splits_are_apart_and_development_never_reads_a_test_row(development, shifted):
-    source = Source(np.asarray, np.zeros(9000), np.arange(9000) % 2 == 0, is_shifted=shifted)
+    source = LoopSource(np.asarray, np.zeros(9000), np.arange(9000) % 2 == 0, is_shifted=shifted)
     train, held_out, test = parts = split_rows(source, np.random.default_rng(0), development)
     assert len(np.unique(np.concatenate(parts))) == sum(map(len, parts))
     assert len(held_out) == (len(train) + len(held_out)) // 8 <= 375

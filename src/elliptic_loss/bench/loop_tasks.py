@@ -22,7 +22,7 @@ from elliptic_loss.io.images.sets import TEST, VALIDATION
 _MOST_ROWS, _REDRAWN = 3_000, 0.45
 
 
-class Source(NamedTuple):
+class LoopSource(NamedTuple):
     """All rows of a data set. `read` gives the inputs of some, and `given` holds a crowd's labels.
 
     `is_shifted` marks training rows that differ from the others as the test rows do, for development.
@@ -54,27 +54,27 @@ def _files(paths: list[Path], size: int) -> Callable[[np.ndarray], np.ndarray]:
     )
 
 
-def _fashion(folder: Path) -> Source:
+def _fashion(folder: Path) -> LoopSource:
     images, labels = fashion(folder)
-    return Source(lambda rows: _halved(images[rows, None]), labels, np.arange(len(labels)) >= 50_000)
+    return LoopSource(lambda rows: _halved(images[rows, None]), labels, np.arange(len(labels)) >= 50_000)
 
 
-def _blood(folder: Path) -> Source:
+def _blood(folder: Path) -> LoopSource:
     with np.load(locate(folder, "blood")) as arrays:
         images, labels = (
             np.concatenate([arrays[f"train_{part}"], arrays[f"test_{part}"]]) for part in ("images", "labels")
         )
         is_test = np.arange(len(labels)) >= len(arrays["train_labels"])
-    return Source(lambda rows: _halved(images[rows].transpose(0, 3, 1, 2)), labels.ravel(), is_test)
+    return LoopSource(lambda rows: _halved(images[rows].transpose(0, 3, 1, 2)), labels.ravel(), is_test)
 
 
-def _histology(folder: Path) -> Source:
+def _histology(folder: Path) -> LoopSource:
     paths = sorted(locate(folder, "histology").glob("*/*/*.jpg"))
     labels = np.unique([path.parent.name for path in paths], return_inverse=True)[1]
-    return Source(_files(paths, 16), labels, np.array([path.parts[-3] == "test" for path in paths]))
+    return LoopSource(_files(paths, 16), labels, np.array([path.parts[-3] == "test" for path in paths]))
 
 
-def _activities(folder: Path) -> Source:
+def _activities(folder: Path) -> LoopSource:
     """Windows of 128 samples that overlap by half, of which every second sample is kept."""
     raw, windows, labels, people = locate(folder, "activities"), [], [], []
     spans = pd.read_csv(
@@ -89,40 +89,40 @@ def _activities(folder: Path) -> Source:
                 labels.append(span.activity - 1)
                 people.append(person)
     who = np.array(people)
-    return Source(np.stack(windows).__getitem__, np.array(labels), who > 20, is_shifted=who > 14)
+    return LoopSource(np.stack(windows).__getitem__, np.array(labels), who > 20, is_shifted=who > 14)
 
 
-def _digits(folder: Path) -> Source:
+def _digits(folder: Path) -> LoopSource:
     x, labels = load_digits(return_X_y=True)
-    return Source(x.__getitem__, labels, np.random.default_rng(0).permutation(len(x)) >= 1_100)
+    return LoopSource(x.__getitem__, labels, np.random.default_rng(0).permutation(len(x)) >= 1_100)
 
 
-def crowd(table: pd.DataFrame, read: Callable[[np.ndarray], np.ndarray]) -> Source:
+def crowd(table: pd.DataFrame, read: Callable[[np.ndarray], np.ndarray]) -> LoopSource:
     classes = pd.Index(sorted(set(table["label_true"])))
     truth, given = (classes.get_indexer(table[column]) for column in ("label_true", "label_noisy"))
-    return Source(read, truth, (table["split"] == "test").to_numpy(), given)
+    return LoopSource(read, truth, (table["split"] == "test").to_numpy(), given)
 
 
-def _cifar10n(folder: Path, size: int = 16) -> Source:
+def _cifar10n(folder: Path, size: int = 16) -> LoopSource:
     table, images = read_real(folder, "cifar10n_labels"), locate(folder, "cifar10")
     return crowd(table, _files([images / path for path in table["path"]], size))
 
 
-def _music(folder: Path) -> Source:
+def _music(folder: Path) -> LoopSource:
     table = read_real(folder, "music_crowd")
     return crowd(table, table.filter(like="feature").to_numpy().__getitem__)
 
 
-def _values(name: str, folder: Path) -> Source:
+def _values(name: str, folder: Path) -> LoopSource:
     table = datasets.DATASETS[name](folder, 0)
     x = table.x.fillna(table.x[table.split != TEST].mean())
     shifted = None if table.groups is None else table.split == VALIDATION
-    return Source(
+    return LoopSource(
         x.to_numpy(float).__getitem__, table.y.astype(np.float32), table.split == TEST, None, shifted
     )
 
 
-_SOURCES: dict[str, Callable[[Path], Source]] = {
+_SOURCES: dict[str, Callable[[Path], LoopSource]] = {
     "fashion": _fashion,
     "blood": _blood,
     "histology": _histology,
@@ -137,7 +137,7 @@ _SOURCES: dict[str, Callable[[Path], Source]] = {
 
 
 def split_rows(
-    source: Source, rng: np.random.Generator, development: bool
+    source: LoopSource, rng: np.random.Generator, development: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Draw the training, held-out and test rows. In development, other training rows are the test rows."""
     pool, test = (rng.permutation(np.flatnonzero(chosen)) for chosen in (~source.is_test, source.is_test))
