@@ -24,7 +24,7 @@ from elliptic_loss.bridge.models import (
     never_compiled,
     unwrapped,
 )
-from elliptic_loss.bridge.objective import bridge_integral, point_losses
+from elliptic_loss.bridge.objective import mean_over_points, point_losses
 from elliptic_loss.bridge.passes import bridged_pass
 from elliptic_loss.bridge.paths import is_zero
 from elliptic_loss.bridge.probes import label_sums, loss_sums, probe
@@ -180,7 +180,7 @@ class EllipticLoss(ModuleWithSettings):
         else:
             scored = with_targets(loss, bridge, call(model, x), y, kind)
             points = s = torch.zeros(1, 1, len(y), device=y.device)
-        return bridge_integral(loss, lambda _: scored, points, s, tilt, weight, kind == "class", drifted)[0]
+        return mean_over_points(loss, *scored, points, s, tilt, weight, kind == "class", drifted)[0]
 
     @property
     def _tunes(self) -> bool:

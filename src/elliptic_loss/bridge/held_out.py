@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from elliptic_loss.bridge.inputs import Inputs, map_rows, map_tensors, row_tensors, split_batch
+from elliptic_loss.bridge.inputs import Inputs, map_rows, map_tensors, row_tensors, split_batch, take_rows
 from elliptic_loss.bridge.models import borrowed_generators
 from elliptic_loss.errors import InputError
 
@@ -29,8 +29,7 @@ def check_rows(name: str, data: Any) -> Any:
 
 
 def rows_of(batch: Batch, rows: Tensor | slice) -> Batch:
-    x, y = batch
-    return map_rows(lambda _, tensor: tensor[rows], x, len(y)), y[rows]
+    return take_rows(batch, rows, len(batch[1]))
 
 
 def moved(x: Inputs, device: torch.device) -> Inputs:

@@ -46,6 +46,10 @@ def row_tensors(x: Inputs, size: int) -> list[tuple[str, Tensor]]:
     return found
 
 
+def take_rows(x: Inputs, rows: Tensor | slice, size: int) -> Inputs:
+    return map_rows(lambda _, tensor: tensor[rows], x, size)
+
+
 def first_tensor(x: Any) -> Tensor:
     found: list[Tensor] = []
     map_tensors(lambda _, tensor: found.append(tensor), x)

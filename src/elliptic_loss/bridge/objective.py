@@ -18,7 +18,24 @@ _STILL = 1e-6
 
 def bridge_integral(
     loss: Loss,
-    forward: Callable[[Tensor], tuple[Any, Tensor]],
+    forward: Callable[[Tensor], tuple[Tensor, Tensor]],
+    x: Tensor,
+    s: Tensor,
+    tilt: Tilt | None = None,
+) -> Tensor:
+    """Estimate ∫₀¹ ℓ(f(X_s), y_s) ds from points x of shape (M, steps, B, ...), giving shape (M,).
+
+    `forward` is called once, and gives the outputs and the targets with one row per point.
+    """
+    if tilt is not None and tilt.from_start and not x.requires_grad:
+        x = x.detach().requires_grad_()
+    return mean_over_points(loss, *forward(x), x, s, tilt)
+
+
+def mean_over_points(
+    loss: Loss,
+    output: Any,
+    y: Tensor,
     x: Tensor,
     s: Tensor,
     tilt: Tilt | None = None,
@@ -26,21 +43,15 @@ def bridge_integral(
     partly_labelled: bool = False,
     drifted: Tensor | None = None,
 ) -> Tensor:
-    """Estimate ∫₀¹ ℓ(f(X_s), y_s) ds from points x of shape (M, steps, B, ...), giving shape (M,).
+    """Return `bridge_integral` for a model that has already given its `output` on the points x.
 
-    `forward` is called once, and gives the outputs and the targets with one row per point. `weight`
-    (M, B) belongs to the bridges' starts. With `partly_labelled`, a class target's missing mass also
-    leaves the denominator. `drifted` class targets are scored in place of y, over y's denominator.
+    `weight` (M, B) belongs to the bridges' starts. With `partly_labelled`, a class target's missing mass
+    also leaves the denominator. `drifted` class targets are scored in place of y, over y's denominator.
     """
-    needs_gradient = tilt is not None and tilt.weighting == "girsanov"
-    if needs_gradient and not x.requires_grad:
-        x = x.detach().requires_grad_()
-    output, y = forward(x)
-    if needs_gradient and not y.requires_grad:
+    if tilt is not None and tilt.from_start and not y.requires_grad:
         y = y.detach().requires_grad_()
-    losses = point_losses(loss, output, y if drifted is None else drifted, s.numel(), partly_labelled).view(
-        s.shape
-    )
+    scored = y if drifted is None else drifted
+    losses = point_losses(loss, output, scored, s.numel(), partly_labelled).view(s.shape)
     if tilt is None and weight is None and not partly_labelled:
         return losses.mean((1, 2))
     counted = loss.counted(y.detach()) if loss.counted else y.detach()

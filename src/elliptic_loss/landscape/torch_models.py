@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from elliptic_loss.bridge.criterion import EllipticLoss
 from elliptic_loss.bridge.held_out import batches, moved
-from elliptic_loss.bridge.inputs import Inputs, call, first_tensor, map_rows, row_tensors
+from elliptic_loss.bridge.inputs import Inputs, call, first_tensor, row_tensors, take_rows
 from elliptic_loss.bridge.losses import PerRow
 from elliptic_loss.bridge.models import Model, evaluating, module_of, replacing_output, unwrapped
 from elliptic_loss.bridge.scoring import plain_losses
@@ -74,7 +74,7 @@ class HiddenFeatures:
             x = self._without_targets(batch)
             size = len(first_tensor(x))
             for start in range(0, size, _BATCH):
-                part = map_rows(lambda _, tensor, start=start: tensor[start : start + _BATCH], x, size)  # type: ignore[misc]
+                part = take_rows(x, slice(start, start + _BATCH), size)
                 yield self._run(part, min(_BATCH, size - start))[0].cpu().numpy()
 
     def _without_targets(self, batch: Any) -> Inputs:
