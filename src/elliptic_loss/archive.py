@@ -15,7 +15,7 @@ from elliptic_loss.errors import InputError
 from elliptic_loss.files import replacing
 
 # The newest version of each kind of file. docs/formats.md describes them.
-VERSIONS = {"model": 2, "checkpoint": 2}
+VERSIONS = {"model": 3, "checkpoint": 3}
 _MAX_HEADER_BYTES = 100_000_000  # safetensors' own limit
 
 

@@ -14,7 +14,8 @@ from served import answers, assert_agrees, expected, fed, opened
 
 from elliptic_loss import EllipticClassifier, EllipticRegressor, load
 from elliptic_loss.errors import InputError, MissingExtraError
-from elliptic_loss.extrapolation.mixture import Mixture
+from elliptic_loss.extrapolation.lines import Lines
+from elliptic_loss.extrapolation.trend import Trend
 from elliptic_loss.forecast.gate import Gate
 
 FAST = {"epochs": 8, "folds": 2, "random_state": 0}
@@ -91,14 +92,16 @@ def test_the_comparison_fails_for_another_model(regressor, exported):
         assert_agrees(answers(opened(exported), NEW.assign(job="Senior Cook")), expected(regressor, NEW))
 
 
-@pytest.mark.parametrize("classes", [False, True])
-def test_far_rows_hear_the_experts_and_the_lines(regressor, tmp_path, classes):
-    model = EllipticClassifier(**FAST).fit(X, np.digitize(Y, [4, 6])) if classes else regressor
-    far = model.fitted_model_.extrapolation
-    mixture = Mixture(Gate(1.0, 2.0, 0.5), (0.2, 0.1, 0.1), (1.0, 1.1, 1.2), 0.1, 0.4, 0.7)
-    growth = structs.replace(far.growth, weights=(0.01,) * 12)
-    opened_gate = replace(model.fitted_model_, extrapolation=replace(far, mixture=mixture, growth=growth))
-    check(type(model)().adopt(opened_gate), NEW, tmp_path)
+@pytest.mark.parametrize("kind", ["trend", "lines", "gate"])
+def test_far_rows_get_their_correction(regressor, tmp_path, kind):
+    model = EllipticClassifier(**FAST).fit(X, np.digitize(Y, [4, 6])) if kind == "gate" else regressor
+    far = model.fitted_model_.shift_correction
+    lines, places = ((0.3,), (0.2,), (-0.1,)), (1, model.fitted_model_.featurizer.width)
+    trend = Trend(((far.ranges.time, 1.2), (0, 0.5)), places, lines, lines, 0.4)
+    parts = {"trend": trend, "lines": Lines((0, 1, 2), lines, lines), "gate": Gate(1.0, 2.0, 0.5)}
+    changes = {"shrinkage": 0.4, kind: parts[kind]}
+    far = structs.replace(far, growth=structs.replace(far.growth, weights=(0.01,) * 12), **changes)
+    check(type(model)().adopt(replace(model.fitted_model_, shift_correction=far)), NEW, tmp_path)
 
 
 @pytest.mark.parametrize(

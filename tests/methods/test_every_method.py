@@ -91,7 +91,8 @@ def test_learns_and_repeats_and_leaves_the_global_generators_alone(name, classes
 def test_every_method_with_settings_gets_the_same_budget(images):
     problem = Problem(torch.tensor([0, 1]), 2, images=images)
     budgets = {name: len(method().candidates(problem)) for name, method in METHODS.items()}
-    assert budgets == {name: 1 if name in ("erm", "balanced") else 3 if images else 5 for name in METHODS}
+    single = ("erm", "balanced") if images else ("erm", "balanced", "elliptic")  # It tunes itself on a table.
+    assert budgets == {name: 1 if name in single else 3 if images else 5 for name in METHODS}
 
 
 @pytest.mark.parametrize(("name", "classes"), [*sorted(MISFITS), ("group-dro", True), ("balanced", False)])

@@ -92,7 +92,9 @@ def test_explained_large_targets_are_learnt_without_a_warning():
         ((15 * Z + 50).clip(upper=72.5), (None, 72.5)),
         (Z, (None, None)),
         (3 * Z + 20, (None, None)),
-        (ROWS // 20 + 30.0, (None, None)),
+        (ROWS // 20 + 30.0, (0, None)),
+        (ROWS // 20 + 30.5, (None, None)),
+        (np.where(ROWS < 900, 700, 70) + 10 * Z, (0, None)),
         (90 - 0.07 * ROWS + Z, (None, None)),
     ],
 )

@@ -39,11 +39,12 @@ def test_each_output_has_its_own_ends_within_its_bound():
     def targets(rows):
         return np.c_[rows.value * 1e-15, rows.value.clip(0)]
 
-    ends = EllipticRegressor(**QUICK).fit(TRAIN[["x"]], targets(TRAIN)).predict_interval(NEW, 0.8)
+    models = (EllipticRegressor(**QUICK | {"random_state": seed}) for seed in range(3))
+    ends = np.array([each.fit(TRAIN[["x"]], targets(TRAIN)).predict_interval(NEW, 0.8) for each in models])
     held = (ends[..., 0] <= targets(NEW)) & (targets(NEW) <= ends[..., 1])
-    assert (ends.shape, ends[:, 1].min()) == ((4000, 2, 2), 0)
-    assert held[:, 0].mean() == pytest.approx(0.8, abs=0.03)
-    assert held[:, 1].mean() > 0.77
+    assert (ends.shape, ends[:, :, 1].min()) == ((3, 4000, 2, 2), 0)
+    assert held[..., 0].mean() == pytest.approx(0.8, abs=0.03)
+    assert held[..., 1].mean() > 0.77
 
 
 def test_sets_cover_and_hold_the_prediction():

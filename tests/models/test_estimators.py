@@ -131,7 +131,7 @@ def test_a_bridge_is_chosen_for_noisy_labels_and_none_for_a_clean_function():
     x = np.random.default_rng(0).uniform(-1, 1, (400, 2))
     clean = EllipticRegressor(folds=3, random_state=0).fit(x, np.sin(6 * x[:, 0]) * x[:, 1])
     assert clean.sigma_ is None
-    assert clean.selection_["weight"].tolist() == [1, 0, 0, 0, 0]
+    assert clean.selection_["weight"].tolist() == [1]
 
 
 def test_zero_drift_is_plain_elliptic():

@@ -61,7 +61,7 @@ def test_with_units_a_new_unit_is_at_the_typical_distance():
 
 def test_the_members_variance_scales_a_regressors_forecast():
     model = EllipticRegressor(method="erm", **QUICK).fit(X, X[:, 0]).fitted_model_
-    model = replace(model, extrapolation=None)
+    model = replace(model, shift_correction=None)
     found = model.predict(pd.DataFrame(X, columns=["x0", "x1"]))
     plain = model.forecast.predict(found.features, found.values, None, found.distance).loss
     np.testing.assert_allclose(

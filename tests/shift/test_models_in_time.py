@@ -4,8 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss
 
-from elliptic_loss import EllipticRegressor, audit, load
+from elliptic_loss import EllipticClassifier, EllipticRegressor, audit, load
 from elliptic_loss.training.loop import Trainer
 
 N, KNOWN = 600, 400
@@ -42,7 +44,7 @@ def test_a_trend_goes_on_and_its_error_is_foreseen(trending):
 
 
 def test_rows_within_the_period_lose_nothing_to_the_second_stage(trending):
-    first_stage = EllipticRegressor().adopt(replace(trending.fitted_model_, extrapolation=None))
+    first_stage = EllipticRegressor().adopt(replace(trending.fitted_model_, shift_correction=None))
     rows, truth = DATED[:KNOWN].assign(a=B[:KNOWN]), (TREND - A + B - NOISE + NOISE[::-1])[:KNOWN]
     assert rmse(trending, rows, truth) < 1.01 * rmse(first_stage, rows, truth)
     assert trending.expected_loss(rows).mean() == pytest.approx(
@@ -64,6 +66,72 @@ def test_a_mistyped_year_does_not_send_the_trend_to_any_height(trending):
     assert (abs(trending.predict(typos) - 20) < 110).all()
 
 
+DAYS = pd.date_range("2021", periods=1_100)
+DAY, WEEK = np.arange(1_100), np.where(DAYS.day_of_week < 5, 1, 0.5)
+YEAR, JITTER = np.cos(2 * np.pi * DAY / 365.25), np.random.default_rng(1).normal(0, 4, 1_100)
+
+
+@pytest.mark.parametrize(
+    ("signal", "most"),
+    [
+        (0.3 * DAY.clip(max=840), 6),  # Going on would miss by 35.
+        (400 * WEEK * np.where(DAY < 810, 1, 0.2), 8),
+        ((400 + 60 * YEAR) * np.where(DAY < 810, 1, 0.3), 8),
+        (0.1 * DAY + 40 * YEAR, 8),
+    ],
+    ids=["stops", "falls", "falls beside a season", "grows beside a season"],
+)
+def test_later_rows_follow_the_latest_stretch(signal, most):
+    x, y = pd.DataFrame({"date": DAYS, "month": DAYS.month}), signal + JITTER
+    model = EllipticRegressor(random_state=0).fit(x[:900], y[:900])
+    assert rmse(model, x[900:], y[900:]) < most
+
+
+def test_a_trend_that_no_backtest_has_seen_is_not_followed():
+    y = 0.5 * (ROWS - 340).clip(0) + NOISE
+    model = EllipticRegressor(**FAST).fit(DATED[:KNOWN], y[:KNOWN])
+    assert model.predict(DATED[KNOWN + 10 :].assign(a=0.0)) == pytest.approx(30, abs=3)
+
+
+def test_rows_that_are_declared_later_get_the_latest_level():
+    y = A + 10 * (ROWS > 340) + NOISE / 3
+    model = EllipticRegressor(time="rows", **FAST).fit(DATED[["a"]][:KNOWN], y[:KNOWN])
+    assert rmse(model, DATED[["a"]][KNOWN:], y[KNOWN:]) < 2  # The mean of all rows misses by 8.
+
+
+def test_yesterdays_value_counts_beyond_its_range():
+    y = (0.3 + B).cumsum()
+    x = DATED.assign(yesterday=np.r_[0, y[:-1]])
+    assert rmse(EllipticRegressor(**FAST).fit(x[:KNOWN], y[:KNOWN]), x[KNOWN:], y[KNOWN:]) < 2
+
+
+def test_a_falling_count_stays_above_zero():
+    y = np.round(500 - ROWS + 10 * NOISE)[:KNOWN]
+    model = EllipticRegressor(**FAST).fit(DATED[:KNOWN], y)
+    assert model.predict(DATED[KNOWN:]).min() == model.predict_interval(DATED[KNOWN:]).min() == 0
+
+
+@pytest.mark.parametrize("fades", [False, True])
+def test_later_probabilities_shrink_only_if_backtests_were_too_sure(fades):
+    rng, t = np.random.default_rng(0), np.linspace(0, 1.3, 3_000)
+    x, angle = pd.DataFrame(rng.normal(size=(len(t), 2)), columns=["a", "b"]), 2.5 * t * fades
+    y = rng.random(len(t)) < expit(4 * (x["a"] * np.cos(angle) + x["b"] * np.sin(angle)))
+    model = EllipticClassifier(time="rows", epochs=20, random_state=0).fit(x[t < 1], y[t < 1])
+    plain = EllipticClassifier().adopt(replace(model.fitted_model_, shift_correction=None))
+    ours, uncorrected = (log_loss(y[t >= 1], each.predict_proba(x[t >= 1])) for each in (model, plain))
+    assert ours < 0.8 * uncorrected if fades else ours < 1.01 * uncorrected
+
+
+def test_intervals_widen_where_held_out_regions_were_missed():
+    x = pd.DataFrame({"dose": np.random.default_rng(1).uniform(0, 10, N), "a": A})
+    y, far = np.sin(x["dose"]) + NOISE / 20, x["dose"] > 8
+    model = EllipticRegressor(random_state=0).fit(x[~far], y[~far])
+    plain = EllipticRegressor().adopt(replace(model.fitted_model_, shift_correction=None))
+    ours, uncorrected = (y[far].between(*each.predict_interval(x[far]).T).mean() for each in (model, plain))
+    assert model.time_ is None
+    assert ours > 2 * uncorrected
+
+
 def test_a_number_goes_on_beyond_its_range():
     x = pd.DataFrame({"dose": np.random.default_rng(1).uniform(0, 10, N), "a": A})
     model = EllipticRegressor(method="erm", **FAST).fit(x, 2 * x["dose"] + NOISE / 2)
@@ -79,7 +147,7 @@ def test_a_level_that_wanders_is_expected_to_have_moved():
     assert model.expected_loss(DATED[KNOWN:]).mean() > 5 * model.expected_loss(DATED[:KNOWN]).mean()
 
 
-def test_no_network_of_a_cut_draws_a_row_beyond_it(monkeypatch):
+def test_no_backtest_draws_a_row_after_its_split(monkeypatch):
     latest, begin = [], Trainer.__init__
 
     def watched(self, job, network, state):
@@ -88,10 +156,8 @@ def test_no_network_of_a_cut_draws_a_row_beyond_it(monkeypatch):
 
     monkeypatch.setattr(Trainer, "__init__", watched)
     EllipticRegressor(epochs=1, random_state=0).fit(DATED, TREND)
-    _, stand_ins, experts = latest
-    ends = np.array([240, 360, 480, N, N])
-    assert ((ends[:3] - 5 < stand_ins) & (stand_ins < ends[:3])).all()
-    assert (np.reshape(experts, (3, 5)) < ends).all()
+    (_, backtests), ends = latest, np.array([240, 360, 480])
+    assert ((ends - 5 < backtests) & (backtests < ends)).all()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -224,8 +290,5 @@ def test_rows_with_no_date_are_taken_as_the_next_and_as_untested(trending):
     assert found.values == pytest.approx(40, abs=2)
 
 
-def test_no_rows_get_no_answers():
-    x = DATED.assign(a=B.cumsum())
-    model = EllipticRegressor(**FAST).fit(x, A.cumsum())
-    assert model.fitted_model_.extrapolation.mixture.gate
-    assert model.predict_interval(x[:0]).shape == (0, 2)
+def test_no_rows_get_no_answers(trending):
+    assert trending.predict_interval(DATED[:0]).shape == (0, 2)

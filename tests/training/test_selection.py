@@ -30,7 +30,7 @@ def regression_job(**changes):
         problem,
         torch.arange(90) % 3,
         Elliptic(),
-        Elliptic().candidates(problem),
+        Elliptic(tunes=False).candidates(problem),
         MLPConfig.for_table(x.numpy(), 2, 1).build,
         recipe,
         0,

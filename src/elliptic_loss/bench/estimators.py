@@ -20,6 +20,7 @@ from elliptic_loss.bench.peers import (
 )
 from elliptic_loss.bench.protocol import Figures, Protocol, method_of
 from elliptic_loss.bench.real_tables import REAL_TABLES
+from elliptic_loss.bench.series import SERIES, SIMPLE_FORECASTS, simple_forecast
 from elliptic_loss.estimators.classifier import EllipticClassifier
 from elliptic_loss.estimators.regressor import EllipticRegressor
 from elliptic_loss.estimators.table import TableEstimator
@@ -37,7 +38,7 @@ def run(protocol: Protocol, folder: Path, task: str, method: str, seed: int) -> 
 
     In a `raw` protocol the peers read the columns natively, and classes are judged by their log loss.
     """
-    data = (DATASETS | REAL_TABLES)[task](folder, seed)
+    data = (DATASETS | REAL_TABLES | SERIES)[task](folder, seed)
     data = data.development(seed) if protocol["development"] else data
     data = data.unshifted(seed) if protocol.get("unshifted") else data
     train, worst, raw = data.split != TEST, data.objective == "worst", protocol.get("raw", False)
@@ -45,6 +46,8 @@ def run(protocol: Protocol, folder: Path, task: str, method: str, seed: int) -> 
         if data.classification:
             return {"remark": "for values only"}
         return _covering(data, conformal_catboost(data, seed, _COVERAGE))
+    if method in SIMPLE_FORECASTS:
+        return {"figure": score(data.outcome(simple_forecast(method, data))).average}
     if method == "text-ridge":
         if data.classification or not data.prose:
             return {"remark": "for prose and values only"}
@@ -124,6 +127,10 @@ def ratios(runs: pd.DataFrame) -> dict[str, str]:
     rivals = {f"error / {name}'s": errors["elliptic"] / errors[name] for name in errors if name != "elliptic"}
     if peers := [name for name in PEERS if name in errors]:
         rivals["error / the best peer's"] = errors["elliptic"] / errors[peers].min(axis=1)
+    if set(SIMPLE_FORECASTS) <= set(errors):
+        rivals["error / the better simple forecast's"] = errors["elliptic"] / errors[
+            list(SIMPLE_FORECASTS)
+        ].min(axis=1)
     for name in (name for name in ("catboost", "realmlp") if name in seconds):
         rivals[f"fit time / {name}'s"] = seconds["elliptic"] / seconds[name]
     if "interval score" in runs:

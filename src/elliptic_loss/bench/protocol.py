@@ -60,11 +60,6 @@ class Variant(Method):
     def candidates(self, problem: Problem) -> list[Hyperparameters]:
         return self.grid or self.inner.candidates(problem)
 
-    def far_candidates(self, problem: Problem, best: Hyperparameters) -> list[Hyperparameters]:
-        return (
-            super().far_candidates(problem, best) if self.grid else self.inner.far_candidates(problem, best)
-        )
-
     def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:
         return self.inner.start(problem, state, first_stage)
 

@@ -88,8 +88,8 @@ def _transform() -> Figures:
     return ratio(lambda: bridge(x, y), lambda: (mixup(x, y), torch.randn_like(x)), 40)
 
 
-def _fit_seconds(rows: int) -> float:
-    x, y = make_classification(rows, 50, n_informative=20, flip_y=0.2, random_state=0)
+def _fit_seconds(rows: int, columns: int = 50) -> float:
+    x, y = make_classification(rows, columns, n_informative=20, flip_y=0.2, random_state=0)
     began = time.perf_counter()
     EllipticClassifier(random_state=0).fit(x, y)
     return time.perf_counter() - began
@@ -123,6 +123,12 @@ def _fit() -> Figures:
     return {"ratio": large / small, "seconds": large, "peak GB": peak}
 
 
+def _wide_fit() -> Figures:
+    """2,000 rows × 5,000 columns against 500."""
+    (narrow, _), (wide, peak) = (_alone(partial(_fit_seconds, 2_000, columns)) for columns in (500, 5_000))
+    return {"ratio": wide / narrow, "seconds": wide, "peak GB": peak}
+
+
 def _graph() -> Figures:
     """100,000 rows × 50 columns, and 10,000 queries."""
     return dict(zip(("seconds", "peak GB"), _alone(_graph_seconds), strict=True))
@@ -138,5 +144,6 @@ MEASURES: dict[str, Callable[[], Figures]] = {
     "serving values": partial(serving, False, 5_000),
     "serving values, large": partial(serving, False, 50_000),
     "fit": _fit,
+    "wide fit": _wide_fit,
     "graph solver": _graph,
 }

@@ -36,6 +36,25 @@ def running_mean(mean: Tensor, new: Tensor, rows: int) -> Tensor:
     return mean.lerp(new.where(new.sum().isfinite(), mean), min(rows / _MEMORY, 0.5))
 
 
+def weighted_labels(log_p: Tensor, y: Tensor, drift: float | Tensor) -> Tensor:
+    """Return y·exp(ξ·KL(y ‖ p)). Here and below, the classes are on the last axis."""
+    divergence = torch.xlogy(y, y).addcmul_(y, log_p, value=-1).sum(-1, keepdim=True)
+    return y * divergence.clamp_min_(0).mul_(drift).exp_()
+
+
+def class_scales(means: Tensor) -> Tensor:
+    """Return the factors that give each class its weight back, from its `means` (2, classes) without and with
+    the weights. A class with few rows takes after the others.
+    """
+    given, kept = means + means.sum(-1, keepdim=True) / _MEMORY + 1e-30
+    return given / kept
+
+
+def lost_weight(log_p: Tensor, y: Tensor, weighted: Tensor, share: float | Tensor) -> tuple[Tensor, Tensor]:
+    """Return the sharpened prediction, and the `share` of its label's lost weight that each row gives it."""
+    return (2 * log_p).softmax(-1), (y - weighted).sum(-1, keepdim=True).mul_(share)
+
+
 class LabelDrift(ModuleWithSettings):
     """Moves class targets away from high loss, with each class keeping its share of the weight.
 
@@ -56,19 +75,14 @@ class LabelDrift(ModuleWithSettings):
         self, log_p: Tensor, y: Tensor, drift: float | Tensor, share: float | Tensor, observe: bool = True
     ) -> Tensor:
         """Return the targets to score, for log-probabilities and targets of shape (rows, classes)."""
-        divergence = torch.xlogy(y, y).addcmul_(y, log_p, value=-1).sum(1, keepdim=True)
-        weighted = y * divergence.clamp_min_(0).mul_(drift).exp_()
+        weighted = weighted_labels(log_p, y, drift)
         classes, (means, scale) = y.shape[1], self._scale
         if observe or self.class_means.shape[1] < classes:
             new = functional.pad(torch.stack([y.mean(0), weighted.mean(0)]), (0, max(_CLASSES - classes, 0)))
             self.class_means = running_mean(self.class_means, new, len(y))
         if means is not self.class_means or scale.shape != (classes,) or scale.device != y.device:
-            # A class with few rows takes after the others.
-            own = self.class_means[:, :classes].to(y)
-            given, kept = own + own.sum(1, keepdim=True) / _MEMORY + 1e-30
-            self._scale = self.class_means, given / kept
+            self._scale = self.class_means, class_scales(self.class_means[:, :classes].to(y))
         targets = weighted * self._scale[1]
         if isinstance(share, Tensor) or share:
-            lost = (y - weighted).sum(1, keepdim=True).mul_(share)
-            targets = targets.addcmul_((2 * log_p).softmax(1), lost)
+            targets = targets.addcmul_(*lost_weight(log_p, y, weighted, share))
         return targets

@@ -16,7 +16,7 @@ from elliptic_loss.bridge.transform import BrownianBridge
 from elliptic_loss.errors import InputError
 
 # The root mean square of √(s(1 − s)) over a bridge.
-_TYPICAL_NOISE = 6**-0.5
+TYPICAL_NOISE = 6**-0.5
 
 
 def label_sums(log_p: Tensor, y: Tensor, counted: Tensor | None = None) -> Tensor:
@@ -42,6 +42,11 @@ def label_sums(log_p: Tensor, y: Tensor, counted: Tensor | None = None) -> Tenso
 def loss_sums(losses: Tensor, counted: Tensor) -> Tensor:
     """Return what `label_sums` does, for a loss that is not known to be of logits."""
     return torch.nn.functional.pad(torch.stack([counted.sum(), (losses * counted).sum()]), (0, 2))
+
+
+def moved_probability(log_p: Tensor, other: Tensor, y: Tensor) -> Tensor:
+    """Sum the total variation distance between two predictions over the labelled rows."""
+    return ((log_p.exp() - other.exp()).abs().sum(1) * y.sum(1)).sum() / 2
 
 
 def probe(
@@ -79,7 +84,7 @@ def probe(
                 pairs = [as_two_classes(*pair) for pair in pairs] if kind == "multilabel" else pairs
                 log_p, labels = [log_probabilities(logits) for logits, _ in pairs], class_rows(pairs[0][1])
                 total[:4] += label_sums(log_p[0], labels)
-                total[4] += ((log_p[0].exp() - log_p[-1].exp()).abs().sum(1) * labels.sum(1)).sum() / 2
+                total[4] += moved_probability(log_p[0], log_p[-1], labels)
             else:
                 sums = [loss_sums(*plain_losses(loss, bridge, output, y)) for output in outputs]
                 total[:4] += sums[0]
@@ -95,7 +100,7 @@ def _under_noise(
             return tensor
         unit = deviations(tensor)
         unit = unit * ~column_mask(tensor, bridge.columns) if bridge.columns else unit
-        return tensor.addcmul(torch.randn_like(tensor), unit.to(tensor.dtype), value=sigma * _TYPICAL_NOISE)
+        return tensor.addcmul(torch.randn_like(tensor), unit.to(tensor.dtype), value=sigma * TYPICAL_NOISE)
 
     if not at:
         x, restore = named_inputs(model, x)

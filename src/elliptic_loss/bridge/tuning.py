@@ -21,7 +21,7 @@ from elliptic_loss.bridge.drift import running_mean
 from elliptic_loss.bridge.settings import Check, ModuleWithSettings, unchecked
 
 # Probes are so many steps and rows apart at least, and each takes this share of the rows trained on since.
-_PROBE_STEPS, _PROBE_ROWS, _PROBED_SHARE = 25, 800, 1 / 12
+PROBE_STEPS, _PROBE_ROWS, _PROBED_SHARE = 25, 800, 1 / 12
 _OBSERVE_EVERY = 4
 # From this error among the surest predictions to that, labels go from clean to wrong.
 _CLEAN, _WRONG = 0.03, 0.2
@@ -30,7 +30,7 @@ _GAP, _SHARE, _DRIFT = (0.05, 0.15), (0.5, 0.7), (0.8, 1.4)
 _RELABELLING = 0.5
 # The harm that noise may do, with no gap and for each unit of it. Values bear far less than classes.
 _HARM_TO_CLASSES, _HARM_TO_VALUES = (0.15, 0.2), (0.0, 0.05)
-_START_SIGMA, _PRETRAINED_SIGMA, _SIGMAS = 1.0, 0.25, (0.01, 2.0)
+_START_SIGMA, _PRETRAINED_SIGMA, SIGMAS = 1.0, 0.25, (0.01, 2.0)
 # With no held-out rows: the share bridged, -ξ under wrong labels, and the part of σ left under clean ones.
 _UNPROBED_SHARE, _UNPROBED_DRIFT, _CLEAN_SIGMA = 0.6, 1.3, 0.3
 
@@ -79,11 +79,11 @@ class Tuner(ModuleWithSettings):
         self.train_loss: float | None = None
         self.held_out_loss: float | None = None
         # Steps and rows count from the latest probe.
-        self.probes, self.steps, self.rows, self.wait = 0, 0, 0, _PROBE_STEPS
+        self.probes, self.steps, self.rows, self.wait = 0, 0, 0, PROBE_STEPS
 
     def start(self, of_logits: bool, pretrained: bool, has_floats: bool) -> None:
         self.of_logits, self.wrongness = of_logits, float(of_logits)
-        self.sigma = _SIGMAS[0] if not of_logits else _PRETRAINED_SIGMA if pretrained else _START_SIGMA
+        self.sigma = SIGMAS[0] if not of_logits else _PRETRAINED_SIGMA if pretrained else _START_SIGMA
         self.spares_inputs = pretrained or not has_floats
         self._unprobed: tuple[Tensor | None, Strength] = None, PLAIN
 
@@ -137,8 +137,12 @@ class Tuner(ModuleWithSettings):
             distributed.all_reduce(sums)
         training, held_out, (harm, rows, steps) = (sums := sums.cpu())[:4], sums[4:8], sums[8:].tolist()
         self.probes, self.steps, self.rows = self.probes + 1, 0, 0
-        self.wait = max(_PROBE_STEPS, round(_PROBE_ROWS * steps / rows))
-        if not (training[0] and held_out[0] and sums.isfinite().all()):
+        self.wait = max(PROBE_STEPS, round(_PROBE_ROWS * steps / rows))
+        self.respond(training, held_out, harm)
+
+    def respond(self, training: Tensor, held_out: Tensor, harm: float) -> None:
+        """Steer by the sums over some training rows and some held-out ones, and that of the harm to those."""
+        if not (training[0] and held_out[0] and (training.sum() + held_out.sum() + harm).isfinite()):
             return
         if self.of_logits:
             # Held-out labels still show as wrong when the training ones have been memorised.
@@ -162,4 +166,4 @@ class Tuner(ModuleWithSettings):
         free, per_gap = _HARM_TO_CLASSES if self.of_logits else _HARM_TO_VALUES
         allowed = free + per_gap * excess
         factor = _clip((allowed / max(harm, 1e-9)) ** 0.5, 0.7, 1.4 if excess else 1.0)
-        self.sigma = _clip(self.sigma * factor, *_SIGMAS)
+        self.sigma = _clip(self.sigma * factor, *SIGMAS)

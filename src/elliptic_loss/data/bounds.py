@@ -9,7 +9,7 @@ _ENDS = (0.0, 1.0, 100.0)
 _RATINGS = (5.0, 10.0)
 # How many times commoner than the next value any other extreme must be, to be a cap and not a trend's end.
 _PILE = 2.0
-_SKEWED = 0.5
+_SKEWED, _NEAR_ZERO = 0.5, 0.15
 
 
 def plain_bounds(values: np.ndarray) -> tuple[float | None, float | None]:
@@ -36,5 +36,11 @@ def _floor(values: np.ndarray, sign: int) -> float | None:
         # Positive amounts crowd against 0, and may all be above 1 by chance.
         if end <= least and (values <= end + near).sum() >= _FEWEST_ROWS and (end == 0 or sign < 0):
             return end + 0.0
+    if least < 0:
+        return None
+    # Counts stay above 0 however far from it they are, and so do amounts that have come near it.
+    counts_or_near = len(values) >= _FEWEST_ROWS and (
+        not (distinct % 1).any() or least <= _NEAR_ZERO * distinct[-1]
+    )
     with np.errstate(all="ignore"):
-        return 0.0 if least >= 0 and skew(values / distinct[-1]) > _SKEWED else None
+        return 0.0 if counts_or_near or skew(values / distinct[-1]) > _SKEWED else None

@@ -1,8 +1,6 @@
 """Predicting beyond the training data: at later times, and far from all rows.
 
-Random folds look only near the data, where narrow bridges win. So a second, smaller stage trains networks
-that each lack a period or a region (`regions`, `members`), and asks them about the rows that they lack
-(`rehearsal`). Beside a stand-in for the model, it asks small `experts` on wider bridges, and follows
-straight `lines` past the ends of the training range. Their errors set the `mixture`, in which a row's
-distance and time decide how much it hears from each. They also teach `forecast.growth` what to expect.
+Random folds look only near the data. So `backtests` score models that know only the earlier rows on the later
+ones. They decide the model's `correction`: whether the `trend` of the latest `stretch` goes on, how far the
+probabilities of far rows shrink, and how the expected loss grows.
 """

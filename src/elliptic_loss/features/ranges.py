@@ -1,5 +1,6 @@
 """The range that the training rows span in each quantity, and how far new rows lie beyond it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,8 +15,8 @@ from elliptic_loss.stored import Record
 
 # The share of rows that is left out at each end, so that one wild value cannot stretch the range.
 _TAIL = 0.005
-# A straight line is followed for this many times the width of the training range, and then levels off.
-_LONGEST_PATH = 2.0
+# A line levels off after this many widths of the training range. Stored models rely on it.
+LONGEST_LINE = 2.0
 _MOST_ROWS = 20_000
 _SOON, _USUAL_HORIZON = 0.02, 0.2
 
@@ -75,16 +76,29 @@ class Ranges(Record, dict=True):
         stray = (time < (-np.inf if low is None else low)) | (time > (np.inf if high is None else high))
         return np.where(stray[:, None] & (np.arange(values.shape[1]) == self.time), otherwise, values)
 
-    def path(self, features: np.ndarray) -> np.ndarray:
-        """Return the part of the excess along which a trend may be continued."""
-        longest = _LONGEST_PATH * np.array(self.widths)
-        return self.excess(features).clip(-longest, longest)
+    def z_scores(self, features: np.ndarray) -> np.ndarray:
+        """Return the features without their clipping, so that a line in them is straight for some way."""
+        count, ends = len(self.low), self._ends + LONGEST_LINE * np.outer([-1, 1], self.widths)
+        return np.concatenate([unclipped(features[:, :count]).clip(*ends), features[:, count:]], axis=1)
 
     def horizon(self, features: np.ndarray) -> np.ndarray:
         """Return the time after the training period, or before it, in lengths of that period: (N,)."""
+        return abs(self._time_outside(features))
+
+    def ahead(self, features: np.ndarray) -> np.ndarray:
+        """Return the `horizon` of the later rows alone."""
+        return self._time_outside(features).clip(0)
+
+    def _time_outside(self, features: np.ndarray) -> np.ndarray:
         if (time := self.time) is None or not self.widths[time]:
             return np.full_like(features[:, 0], _USUAL_HORIZON if self.later else 0.0, np.float64)
-        return abs(self.excess(features)[:, time]) / self.widths[time]
+        return self.excess(features)[:, time] / self.widths[time]
+
+    def times(self, features: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """Return the times of training rows in the units of `horizon`, where the period ends at 0."""
+        if (time := self.time) is None or not self.widths[time]:
+            return (moments - moments.max()) / (np.ptp(moments) or 1)
+        return (unclipped(features[:, time]) - self.high[time]) / self.widths[time]
 
     def just_after(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the features with the marked rows dated to just after the training period."""
@@ -93,24 +107,16 @@ class Ranges(Record, dict=True):
         soon = np.float32(clipped(np.array(self.high[time] + _SOON * self.widths[time])))
         return np.where(rows[:, None] & (np.arange(features.shape[1]) == time), soon, features)
 
-    def age(self, features: np.ndarray) -> np.ndarray:
-        """Return the time before the end of the training period, in its lengths, or 0 if it is unknown."""
-        if (time := self.time) is None or not self.widths[time]:
-            return np.zeros_like(features[:, 0], np.float64)
-        return (self.high[time] - unclipped(features[:, time])).clip(0) / self.widths[time]
-
     def within_period(self, features: np.ndarray) -> np.ndarray:
         """Return the features with time stopped at the ends of the period, since no network saw another."""
         if (time := self.time) is None:
             return features
-        stopped = self._stopped(features, slice(time, time + 1))
+        stopped = self.within(features, [time])
         return self._unless_placeholder(unclipped(features[:, time]), stopped, features)
 
-    def within(self, features: np.ndarray) -> np.ndarray:
-        """Return the features with every quantity stopped at the ends of its range."""
-        return self._stopped(features, slice(len(self.low)))
-
-    def _stopped(self, features: np.ndarray, quantities: slice) -> np.ndarray:
+    def within(self, features: np.ndarray, places: Sequence[int] | None = None) -> np.ndarray:
+        """Return the features with every quantity, or those at some `places`, stopped at its range's ends."""
+        quantities = slice(len(self.low)) if places is None else list(places)
         ends = np.array([[-np.inf], [np.inf]], np.float32).repeat(features.shape[1], 1)
         ends[:, quantities] = self._clipped_ends[:, quantities]
         return np.minimum(np.maximum(features, ends[0]), ends[1])

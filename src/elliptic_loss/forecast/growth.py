@@ -1,6 +1,7 @@
 """The loss that is added beyond the training data, learnt from held-out periods and regions."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -32,7 +33,8 @@ _RARE, _MARGIN = 0.01, 1.25
 class Signs(NamedTuple):
     """What is known of rows without their labels.
 
-    `expected` is the loss that the nearby rows suggest, and `disagreement` the variance among the experts.
+    `expected` is the loss that the nearby rows suggest, and `disagreement` how far other plausible answers,
+    such as staying level, lie from the model's, as a square.
     """
 
     expected: np.ndarray
@@ -42,12 +44,18 @@ class Signs(NamedTuple):
     def take(self, rows: np.ndarray) -> "Signs":
         return Signs(self.expected[rows], self.remoteness.take(rows), self.disagreement[rows])
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        expected, remoteness, disagreement = zip(*parts, strict=True)
+        rows = Remoteness(*map(np.concatenate, zip(*remoteness, strict=True)))
+        return cls(np.concatenate(expected), rows, np.concatenate(disagreement))
+
 
 class Growth(Record):
     """A sum of terms that are never negative, and that vanish within the training data.
 
     A change of level adds to the loss, a change of relation multiplies it, and a wrong trend adds the square
-    of the horizon. So later rows get a constant, a multiple of the forecast, the experts' disagreement, and
+    of the horizon. So later rows get a constant, a multiple of the forecast, the disagreement, and
     the horizon and its square. Far and very far rows each get the first three, and the log of their distance.
 
     Attributes:
@@ -71,6 +79,12 @@ class Growth(Record):
     margin: float = 0.0
 
     @classmethod
+    def untested(cls, reach: float, classes: int) -> Self:
+        """Return the growth that holds without any backtest."""
+        farthest, margin = _rounded(_MARGIN * reach), margin_of([_PRIOR_MISS])
+        return cls(reach, 1.0, _ceiling(classes), farthest=farthest, margin=margin)
+
+    @classmethod
     def fit(
         cls, signs: Signs, losses: np.ndarray, cut: np.ndarray, reach: float, classes: int, undated: bool
     ) -> Self:
@@ -79,7 +93,7 @@ class Growth(Record):
         `undated` says that the cuts are periods, though no row tells its time.
         """
         unit = 1.0 if classes else float(losses.mean()) or 1.0
-        plain, cuts = cls(reach, unit, 1 - 1 / classes if classes else None), np.unique(cut[cut != INSIDE])
+        plain, cuts = cls(reach, unit, _ceiling(classes)), np.unique(cut[cut != INSIDE])
         misses = [_PRIOR_MISS]
         for left_out in cuts if len(cuts) > 1 else ():
             others = plain._fitted(signs.take(kept := cut != left_out), losses[kept], cut[kept], undated)
@@ -174,6 +188,10 @@ def margin_of(misses: list[float], least: float = 0.0) -> float:
     return float(
         scipy.stats.t.isf(TAIL, len(misses) + 2) * np.hypot(np.sqrt(np.mean(np.square(misses))), least)
     )
+
+
+def _ceiling(classes: int) -> float | None:
+    return 1 - 1 / classes if classes else None
 
 
 def _rounded(value: float) -> float:

@@ -130,10 +130,6 @@ class Method:
         """List the settings to choose among. The first is the mildest, and is never dropped early."""
         return [{}]
 
-    def far_candidates(self, problem: Problem, best: Hyperparameters) -> list[Hyperparameters]:
-        """List the settings of three small networks for rows far from the data, the narrowest first."""
-        return [best] * 3
-
     def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:
         """Return additions to the members' state, before training."""
         return {}

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from elliptic_loss.bridge.drift import class_scales, lost_weight, running_mean, weighted_labels
 from elliptic_loss.bridge.objective import bridge_integral
 from elliptic_loss.bridge.partners import draw_partners
-from elliptic_loss.bridge.paths import bridge_points, draw_times, straight_line
+from elliptic_loss.bridge.paths import add_bridge_noise, bridge_points, draw_times, straight_line
 from elliptic_loss.bridge.weights import Tilt
 from elliptic_loss.errors import setting
 from elliptic_loss.methods.adjustment import attributes_of, class_log_priors, offsets_of
@@ -15,16 +16,22 @@ from elliptic_loss.methods.base import Batch, FirstStage, Hyperparameters, Metho
 from elliptic_loss.methods.erm import balanced_draw
 
 NO_BRIDGE: Hyperparameters = {"sigma": 0.0, "prob": 0.0}
+# `training.tuning` sets these while the members train. They stay on the CPU, so no step waits for a GPU.
+# Only the last candidate can be tuned.
+TUNED_SETTINGS = ("sigma", "prob", "drift", "relabelling")
+TUNED: Hyperparameters = NO_BRIDGE | {"drift": 0.0, "tuned": 1.0}
 # (σ, the share of rows that are bridged). The mildest leaves half of them as they are.
 TABLE_BRIDGES = ((0.2, 0.5), (0.6, 1.0), (1.5, 1.0), (3.0, 1.0))
 _FEW_DIMENSIONS = 96
-FAR_SIGMAS = (0.0, 0.6, 2.0)
 IMAGE_BRIDGES = ((0.5, 0.5), (2.0, 1.0))
 
 
 @dataclass(frozen=True)
 class Elliptic(Method):
-    """Elliptic training (Hasan et al. 2025). By default `sigma` is chosen, and no bridge is a candidate.
+    """Elliptic training (Hasan et al. 2025).
+
+    By default a table's bridges tune themselves. Where they do not, `sigma` is chosen from a grid in which no
+    bridge is a candidate.
 
     For the worst cell of a table, some candidates draw evenly from the cells and bridge across the groups.
     The others are "adjusted": they have their logits adjusted by group, and bridge within it.
@@ -38,6 +45,7 @@ class Elliptic(Method):
     pairing: str | None = None
     weighting: str = "kl"
     steps: int = 1
+    tunes: bool = True
 
     def objection(self, problem: Problem) -> str | None:
         if self.pairing == "group" and problem.groups is None:
@@ -48,6 +56,9 @@ class Elliptic(Method):
         drift = {"drift": self.drift} if self.drift else {}
         if self.sigma is not None:
             return [{"sigma": self.sigma, "prob": 1.0} | drift]
+        if self._is_tuned(problem):
+            # The drift cannot tell wrong labels from uncertain ones, whose lesser classes it would give up.
+            return [TUNED | {"tuned": 0.0}, TUNED] if problem.classes > 2 else [TUNED]
         grid = IMAGE_BRIDGES if problem.images else TABLE_BRIDGES
         # Noise averages out over many features, so it takes more of it to smooth as much.
         growth = max(problem.dimensions / _FEW_DIMENSIONS, 1) ** 0.25
@@ -68,10 +79,11 @@ class Elliptic(Method):
             return [c | {"adjusted": 1.0} for c in within] + [c | {"adjusted": 0.0} for c in across]
         return [plain, *bridges]
 
-    def far_candidates(self, problem: Problem, best: Hyperparameters) -> list[Hyperparameters]:
-        if self.sigma is not None:
-            return super().far_candidates(problem, best)
-        return [best | {"sigma": sigma, "prob": float(sigma > 0)} for sigma in FAR_SIGMAS]
+    def _is_tuned(self, problem: Problem) -> bool:
+        """The tuner aims at the mean loss, and its noise is too faint for classes in many dimensions."""
+        wide = problem.classes and (problem.embedded or problem.dimensions > _FEW_DIMENSIONS)
+        at_defaults = self.tunes and self.steps == 1 and not (self.drift or self.pairing)
+        return at_defaults and not (problem.images or problem.worst or wide)
 
     def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:
         if not problem.worst:
@@ -84,6 +96,8 @@ class Elliptic(Method):
         return {"draw": torch.where(adjusted > 0, state["draw"], draw), "log_priors": log_priors}
 
     def loss(self, network: Network, batch: Batch, state: State) -> Tensor:
+        if "tuned" in state:
+            return self._tuned_loss(network, batch, state)
         tilt = Tilt(state["drift"], self.weighting, state["sigma"]) if "drift" in state else None
         partner = self.partners(batch, state)
         s = draw_times(partner, self.steps, state["prob"], tilt is not None and tilt.from_start, batch.copies)
@@ -101,6 +115,28 @@ class Elliptic(Method):
         else:
             x = self.points(batch.x / spreads, partner, s, state, batch.copies).mul_(spreads)
         return bridge_integral(batch.problem.loss, forward, x, s, tilt)
+
+    def _tuned_loss(self, network: Network, batch: Batch, state: State) -> Tensor:
+        """As in `EllipticLoss`, only classes are mixed, and the drift moves their targets."""
+        sigma, prob, drift, relabelling = (float(state[name][-1]) for name in TUNED_SETTINGS)
+        members = int(state["tuned"].sum())
+        x, y = batch.x[-members:], batch.y[-members:]
+        # A batch is in random order, so its first rows can be the bridged ones, and the others cost nothing.
+        if (count := round(prob * x.shape[1])) > 1:
+            s = draw_times(batch.rows[-members:, :count], copies=members)
+            if batch.problem.classes:
+                partner = draw_partners("distance", x[:, :count])
+                for each in x[:, :count], y[:, :count]:
+                    each.copy_(straight_line(each, partner, s)[:, 0])
+            add_bridge_noise(x[:, None, :count], s, sigma, copies=members)
+        output = network(batch.x)
+        if drift:
+            log_p, means = output[-members:].detach().log_softmax(-1), state["class_means"][-members:]
+            weighted = weighted_labels(log_p, y, drift)
+            lost = lost_weight(log_p, y, weighted, relabelling)
+            means.copy_(running_mean(means, torch.stack([y.mean(1), weighted.mean(1)], 1), y.shape[1]))
+            y.copy_(weighted.mul_(class_scales(means.movedim(1, 0))[:, None]).addcmul_(*lost))
+        return batch.losses(output).mean(1)
 
     def partners(self, batch: Batch, state: State) -> Tensor:
         problem, copies = batch.problem, 1 if "adjusted" in state else batch.copies

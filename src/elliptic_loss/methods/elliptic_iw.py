@@ -1,5 +1,6 @@
 """Elliptic + IW: bridges, weighted towards high loss."""
 
+from dataclasses import dataclass
 from itertools import chain, cycle
 
 from elliptic_loss.methods.base import Hyperparameters, Problem
@@ -8,10 +9,13 @@ from elliptic_loss.methods.elliptic import Elliptic
 DRIFTS = (0.3, 3.0)
 
 
+@dataclass(frozen=True)
 class EllipticIW(Elliptic):
     """Elliptic training with importance weights. By default ξ is chosen with σ, in as many candidates."""
 
     name = "elliptic-iw"
+
+    tunes: bool = False
 
     def candidates(self, problem: Problem) -> list[Hyperparameters]:
         plain = super().candidates(problem)

@@ -6,7 +6,7 @@
 | Prepare the targets and weights | `supervision` | `Supervision` |
 | Decide the folds, candidates, network and recipe | `plan` | `Run` |
 | Train, then fit the forecast to the held-out errors | `fitting` | `Fit`, with its `FittedModel` |
-| For a table, rehearse unseen periods or regions | `far_stage` | The model's `Extrapolation` |
+| For a table, predict its later rows from its earlier ones | `backtesting` | The model's `ShiftCorrection` |
 
 `file` stores a model and `checkpoint` an unfinished `Run`. Both pass older files through `migrations`, so
 that no other code knows an earlier format.

@@ -16,7 +16,7 @@ from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.split import Split
 from elliptic_loss.errors import InputError, either, setting
 from elliptic_loss.features.base import Progress, Workspace
-from elliptic_loss.model.migrations import run_from_format_1
+from elliptic_loss.model.migrations.format_1 import run_from_format_1
 from elliptic_loss.model.plan import Plan, Run
 from elliptic_loss.networks.devices import rank_and_world
 from elliptic_loss.settings import Settings

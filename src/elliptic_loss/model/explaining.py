@@ -44,7 +44,7 @@ def explain(
         raise InputError("Reasons are told by column, and this model's only input is an image.")
     if model.background is None:
         raise InputError("This model is from before reasons. Fit it again to have them.")
-    far, chosen = model.extrapolation, prediction.values if output is None else np.full(len(typed), output)
+    far, chosen = model.shift_correction, prediction.values if output is None else np.full(len(typed), output)
     players, names = Players.of(model.featurizer), list(model.featurizer.schema.kinds)
 
     def near(features: np.ndarray) -> np.ndarray:
@@ -53,11 +53,11 @@ def explain(
     known = model.within_period(model.featurizer.coded(typed), features)[1]
     parts, baselines = shapley_parts(near, known, chosen, model.background, players)
     parts = players.by_column(parts, names)
-    # What the second stage adds goes to the time for a later row, and else to each column by its part's size.
+    # What the correction adds goes to the time for a later row, and else to each column by its part's size.
     rest = _scale(prediction)[np.arange(len(typed)), chosen] - baselines[chosen] - parts.sum(1)
     shares = abs(parts) + 1e-12 * np.isin(names, list(typed))
-    if far is not None and far.experts.ranges.time is not None:
-        time = np.isin(names, players.columns[players.of_feature[far.experts.ranges.time]])
+    if far is not None and far.ranges.time is not None:
+        time = np.isin(names, players.columns[players.of_feature[far.ranges.time]])
         shares = np.where((known != features).any(1, keepdims=True), time, shares)
     parts += rest[:, None] * shares / shares.sum(1, keepdims=True).clip(1e-300)
     return Reasons(pd.DataFrame(parts, typed.index, names), baselines)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from elliptic_loss.archive import filed, read_archive, under, write_archive
 from elliptic_loss.errors import InputError, TrainingError
-from elliptic_loss.extrapolation.extrapolation import Extrapolation, ExtrapolationDescription
+from elliptic_loss.extrapolation.correction import ShiftCorrection
 from elliptic_loss.features.featurizer import Featurizer
 from elliptic_loss.features.novelty import Novelty
 from elliptic_loss.features.profile import Profile
@@ -23,6 +23,7 @@ from elliptic_loss.forecast.loss import LossForecast
 from elliptic_loss.forecast.outlook import Scatter
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.fitted import FittedModel
+from elliptic_loss.model.migrations.format_2 import Stacking, StackingDescription
 from elliptic_loss.networks.blend import BlendConfig
 from elliptic_loss.networks.devices import torch_defaults
 from elliptic_loss.networks.linear import LinearConfig
@@ -50,7 +51,8 @@ class ModelDescription(Record):
     novelty: Novelty = msgspec.field(default_factory=lambda: Novelty(()))
     conformal: Conformal | None = None
     time: TimeOrder | None = None
-    extrapolation: ExtrapolationDescription | None = None
+    shift_correction: ShiftCorrection | None = None
+    extrapolation: StackingDescription | None = None
     scatter: Scatter | None = None
     importances: dict[str, float] | None = None
 
@@ -60,15 +62,16 @@ def save_model(model: FittedModel, path: str | Path) -> None:
     labels = None if model.labels is None else model.labels.tolist()
     if model.labels is not None and model.labels.dtype.kind not in "biufUO":
         raise InputError(f"Labels of type {model.labels.dtype} cannot be saved. Fit on their text instead.")
-    fields = {name: getattr(model, name) for name in ModelDescription.__struct_fields__}
+    names = set(ModelDescription.__struct_fields__) - {"extrapolation"}
+    fields = {name: getattr(model, name) for name in names}
     fields |= {"settings": model.settings.to_json(), "network": model.network.config, "labels": labels}
     tensors = filed("network", model.network.state_dict())
     tensors |= filed("forecast", {name: torch.tensor(a) for name, a in model.forecast.arrays().items()})
     if model.background is not None:
         tensors["background"] = torch.tensor(model.background)
-    if model.extrapolation is not None:
-        fields["extrapolation"] = model.extrapolation.description()
-        tensors |= filed("extrapolation", model.extrapolation.tensors())
+    if isinstance(stacking := model.shift_correction, Stacking):
+        fields |= {"shift_correction": None, "extrapolation": stacking.described}
+        tensors |= filed("extrapolation", stacking.tensors())
     for position, encoder in enumerate(model.featurizer.encoders):
         tensors |= filed(encoder.stored_under(position), encoder.tensors())
     write_archive(path, "model", ModelDescription(**fields), tensors)
@@ -80,7 +83,9 @@ def load_model(path: str | Path) -> FittedModel:
     description, tensors, version = read_archive(path, "model")
     try:
         if version == 1:
-            from elliptic_loss.model.migrations import model_from_format_1  # It loads all of training.
+            from elliptic_loss.model.migrations.format_1 import (
+                model_from_format_1,
+            )  # It loads all of training.
 
             description, tensors = model_from_format_1(description, tensors)
         model = _restored(msgspec.convert(description, ModelDescription), tensors)
@@ -109,9 +114,9 @@ def _restored(described: ModelDescription, tensors: dict[str, Tensor]) -> Fitted
         if background.ndim != 2 or background.shape[1] != described.network.inputs or not len(background):
             raise ValueError("the background is not that of the network")
         fields["background"] = background.float().numpy()
-    if described.extrapolation is not None:
-        fields["extrapolation"] = Extrapolation.restore(
-            described.extrapolation, under("extrapolation", tensors)
+    if (stacking := fields.pop("extrapolation")) is not None:
+        fields["shift_correction"] = Stacking.restore(
+            stacking, fields["network"], under("extrapolation", tensors)
         )
     return FittedModel(**fields)
 

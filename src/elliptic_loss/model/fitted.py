@@ -8,8 +8,7 @@ import pandas as pd
 from elliptic_loss.arrays import looked_up
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
-from elliptic_loss.extrapolation.extrapolation import Extrapolation
-from elliptic_loss.extrapolation.mixture import Mixture
+from elliptic_loss.extrapolation.correction import ShiftCorrection
 from elliptic_loss.features.base import MissingIndicator, Workspace
 from elliptic_loss.features.coded import CodedRows
 from elliptic_loss.features.featurizer import Featurizer
@@ -23,6 +22,7 @@ from elliptic_loss.forecast.gate import Remoteness
 from elliptic_loss.forecast.growth import Signs
 from elliptic_loss.forecast.loss import LossForecast
 from elliptic_loss.forecast.outlook import Outlook, Scatter
+from elliptic_loss.model.migrations.format_2 import Stacking
 from elliptic_loss.networks.devices import torch_defaults
 from elliptic_loss.networks.members import Members, ensemble_outputs
 from elliptic_loss.settings import Settings
@@ -50,7 +50,7 @@ class FittedModel:
         flat: Whether the target was a single column, so that predictions have the shape (rows,).
         named: Whether the training columns had names.
         time: What ordered the training rows in time, if anything did.
-        extrapolation: How far and later rows are answered. Images, small tables and 0.1.0's models have none.
+        shift_correction: For far and later rows. Images, small tables and 0.1.0's models have none.
         scatter: How far the forecast of many rows may be off. Models of release 0.1.0 have none.
         background: Made-up rows of features, against which reasons are told. Nor have they these.
         importances: Each used column's share in what shuffling it costs the held-out rows. Nor these.
@@ -71,7 +71,7 @@ class FittedModel:
     flat: bool
     named: bool = True
     time: TimeOrder | None = None
-    extrapolation: Extrapolation | None = None
+    shift_correction: ShiftCorrection | Stacking | None = None
     scatter: Scatter | None = None
     background: np.ndarray | None = None
     importances: dict[str, float] | None = None
@@ -111,31 +111,29 @@ class FittedModel:
         return self.featurizer.encode(rows, workspace or Workspace(self.settings))
 
     def within_period(self, rows: CodedRows, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the features with undated rows dated, and those with time stopped where training did."""
-        if self.extrapolation is None:
+        """Return the features with undated rows dated, and the network's inputs, which know no later time."""
+        if self.shift_correction is None:
             return features, features
-        ranges, undated = self.extrapolation.experts.ranges, self._lacks_time(rows)
+        ranges, undated = self.shift_correction.ranges, self._lacks_time(rows)
         dated = features if undated is None else ranges.just_after(features, undated)
-        return dated, ranges.within_period(dated)
+        return dated, self.shift_correction.network_inputs(dated)
 
     def predict_features(self, rows: CodedRows, features: np.ndarray, forecast: bool) -> Prediction:
         """Answer rows whose features have been computed."""
-        far, (features, known) = self.extrapolation, self.within_period(rows, features)
+        far, (features, known) = self.shift_correction, self.within_period(rows, features)
         mean, variance = ensemble_outputs(self.network, known)
         prediction = self.readout(mean)
         threshold = self.settings.checked_threshold(0 if self.labels is None else len(self.labels))
-        if not forecast and (far is None or far.mixture == Mixture()):
+        if not forecast and far is None:
             return prediction.at_threshold(threshold)
 
         features = self.forecast_scaling(features) if self.forecast_scaling else features
         distance = np.zeros_like(variance)
-        if forecast or (far is not None and far.mixture.gate is not None):
+        if forecast or (far is not None and far.gate is not None):
             distance = self.forecast.distance(features, self.novelty(self.featurizer, rows))
         if far is not None:
-            remoteness = Remoteness(distance, far.experts.ranges.horizon(features))
-            prediction, disagreement = far.mixed(
-                prediction, features, remoteness, self.network, self.readout, forecast
-            )
+            remoteness = Remoteness(distance, far.ranges.horizon(features))
+            prediction, disagreement = far.corrected(prediction, features, remoteness, self.readout)
         prediction = prediction.at_threshold(threshold)
         if not forecast:
             return prediction
@@ -167,7 +165,7 @@ class FittedModel:
 
     def outlook(self) -> Outlook:
         """Return an empty sum of forecasts, which gives the expected score of the rows added to it."""
-        margin = 0.0 if self.extrapolation is None else self.extrapolation.growth.margin
+        margin = 0.0 if self.shift_correction is None else self.shift_correction.growth.margin
         return Outlook(self.scatter, margin, self.labels is not None)
 
     def calibrated_for(self, coverage: float) -> Conformal:

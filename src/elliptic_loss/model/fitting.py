@@ -12,8 +12,8 @@ from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.errors import TrainingWarning, setting
 from elliptic_loss.features.base import Progress, Workspace
 from elliptic_loss.labels.issues import LabelIssues
+from elliptic_loss.model.backtesting import run_backtests
 from elliptic_loss.model.checkpoint import Monitor, Saver, check_settings, read_checkpoint
-from elliptic_loss.model.far_stage import StandIns, rehearse
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.plan import Plan, Run, plan_run
 from elliptic_loss.model.relabelling import Relabelling
@@ -22,7 +22,6 @@ from elliptic_loss.model.summary import Summary
 from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.devices import ONE_BLAS_THREAD, choose_device, explaining_memory, torch_defaults
-from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.settings import Settings
 from elliptic_loss.shortcuts.search import NO_SHORTCUT
 from elliptic_loss.training.job import Job
@@ -128,14 +127,12 @@ def _finish(
     verified = np.isin(stage.rows, issues.checked)
     if relabelling and issues.representative and verified.sum() >= _FEWEST_TO_CALIBRATE:
         errors = replace(errors, verified=verified)
-    truth, rehearsals = supervision.given[stage.rows], None
+    truth, backtests = supervision.given[stage.rows], None
     model = summary.model(errors, truth, plan.time)
-    if plan.extrapolates and isinstance(plan.network, MLPConfig):
-        stand_ins = StandIns(data, summary.job, supervision, plan.network, relabelling, progress)
-        if rehearsals := rehearse(stand_ins, model, errors):
-            extrapolation, tails = rehearsals.lessons()
-            conformal = model.conformal and structs.replace(model.conformal, far=tails)
-            model = replace(model, extrapolation=extrapolation, conformal=conformal)
+    if plan.extrapolates and (backtests := run_backtests(summary, model, errors, relabelling, progress)):
+        correction, tails = backtests.fit_shift_correction()
+        conformal = model.conformal and structs.replace(model.conformal, far=tails)
+        model = replace(model, shift_correction=correction, conformal=conformal)
     progress(1)
     decided = stage.out_of_fold.at_threshold(supervision.threshold)
     errors = replace(errors, prediction=decided, losses=supervision.losses(decided, stage.rows))
@@ -147,7 +144,7 @@ def _finish(
         truth,
         issues,
         data.timeline,
-        rehearsals,
+        backtests,
     )
 
 
@@ -166,7 +163,7 @@ def _target_scale(data: TrainingData) -> TargetScale | None:
 def _job(data: TrainingData, run: Run, supervision: Supervision, settings: Settings) -> Job:
     plan, state = run.plan, run.state
     # A resumed network needs no published weights, unless another stage will start afresh.
-    restores = state is not None and data.dataset.checked is None
+    restores = state is not None and data.fine_tuned and data.dataset.checked is None
     counted = _known(run) & (supervision.draws is None or supervision.draws.numpy() > 0)
     problem = supervision.problem
     if plan.spares_levels:

@@ -35,7 +35,7 @@ _WIDE = 128
 class Plan(Record):
     """The decisions of a run. `settings` are the user's, and `data` is the digest of the raw dataset.
 
-    A run that `extrapolates` ends with a second stage, on later periods if there is a `time`. One with a
+    A run that `extrapolates` ends with a shift correction, from backtests if there is a `time`. One with a
     `linear_head` tries that beside its network, and one that `infers_groups` looks for a shortcut first.
     One that `spares_levels` measures the noise on each indicator in that indicator's standard deviation.
     """
@@ -96,8 +96,8 @@ def plan_run(data: TrainingData, settings: Settings, supervision: Supervision) -
         recipe = replace(recipe, **settings.recipe or {})
     else:
         sizes = featurizer.quantities, outputs, featurizer.continuous
-        network = MLPConfig.for_table(data.features, *sizes, classes=bool(data.dataset.classes))
-        recipe = table_recipe(rows, epochs)
+        network = MLPConfig.for_table(data.features, *sizes)
+        recipe = table_recipe(rows, epochs, wide=featurizer.continuous >= _WIDE)
         if featurizer.continuous > featurizer.quantities or featurizer.continuous >= _WIDE:
             linear_head = LinearConfig(featurizer.width, outputs)
     readings = data.dataset.target.reading, supervision.scale, featurizer

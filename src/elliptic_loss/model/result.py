@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from elliptic_loss.data.prediction import Prediction
-from elliptic_loss.extrapolation.lessons import Rehearsals
+from elliptic_loss.extrapolation.backtests import Backtests
 from elliptic_loss.features.timeline import Timeline
 from elliptic_loss.forecast.conformal import Conformal
 from elliptic_loss.forecast.crossfit import HeldOutErrors
@@ -23,7 +23,7 @@ class Fit:
     """A fitted `model`, with its out-of-fold `errors` on the held-out `rows`, and the `fold` of each.
 
     `truth` has those rows' labels as the model takes them to be, and `issues` its findings on the given ones.
-    With a `timeline`, the rows that are scored are its later ones, as the `rehearsals` predict them. `groups`
+    With a `timeline`, the rows that are scored are its later ones, as the `backtests` predict them. `groups`
     are the inferred ones. Only the model is ever saved, since the rest has a value for each row.
     """
 
@@ -34,7 +34,7 @@ class Fit:
     truth: np.ndarray
     issues: LabelIssues
     timeline: Timeline | None = None
-    rehearsals: Rehearsals | None = None
+    backtests: Backtests | None = None
     groups: np.ndarray | None = None
 
     @property
@@ -58,11 +58,11 @@ class Fit:
     @cached_property
     def _later(self) -> tuple[Prediction, Calibrations]:
         assert self.timeline is not None
-        assert self.rehearsals is not None
+        assert self.backtests is not None
         parts, calibrations = [], Calibrations()
         for cut, rows in enumerate(self.timeline.next_rows):
-            learnt, tails = self.rehearsals.lessons(unseen=rows)
-            parts.append(self.rehearsals.predict(cut, rows, learnt))
+            correction, tails = self.backtests.fit_shift_correction(unseen=rows)
+            parts.append(self.backtests.predict(cut, rows, correction))
             conformal = self.model.conformal and replace(self.model.conformal, far=tails)
             calibrations.append((self.timeline.scored.searchsorted(rows), conformal))
         return Prediction.gathered(parts, self.timeline.next_rows), calibrations

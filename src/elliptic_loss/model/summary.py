@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from elliptic_loss.data.keys import codes_of
 from elliptic_loss.data.prediction import Prediction
@@ -114,15 +115,25 @@ class Summary:
             part[padded[real].numpy()] for part in (self.supervision.truth[stage.rows[rows]], weights[rows])
         )
 
+        def outputs(x: Tensor) -> Tensor:
+            return (
+                network(x[padded].repeat(len(network) // folds, 1, 1)).unflatten(0, (-1, folds)).mean(0)[real]
+            )
+
         @torch.no_grad()
         def loss(x: np.ndarray) -> float:
-            outputs = network(torch.from_numpy(x)[padded].repeat(len(network) // folds, 1, 1))
-            found = stage.readout(outputs.unflatten(0, (-1, folds)).mean(0)[real].double().numpy())
+            found = stage.readout(outputs(torch.from_numpy(x)).double().numpy())
             if found.proba is None:
                 return float(weights @ np.square(found.values - truth).mean(1))
             return float(weights @ -np.log(found.proba[np.arange(len(truth)), truth]))
 
-        added = added_losses(loss, features[rows], players) if len(rows) else {}
+        if len(rows) == 0:
+            return {}
+        x, scoring = torch.tensor(features[rows], requires_grad=True), self.job.scoring
+        losses = scoring.loss.per_row(
+            outputs(x), scoring.targets(torch.tensor(stage.rows[rows])[padded[real]])
+        )
+        added = added_losses(loss, features[rows], players, torch.autograd.grad(losses.sum(), x)[0].numpy())
         total = sum(max(each, 0.0) for each in added.values())
         return {name: max(each, 0.0) / (total or 1) for name, each in added.items()}
 

@@ -7,7 +7,6 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 import torch
 from msgspec import Meta
-from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
@@ -16,9 +15,8 @@ from elliptic_loss.networks.members import Members, Mix, check_shapes
 from elliptic_loss.privacy import microaggregated
 from elliptic_loss.stored import Record
 
-_HIDDEN, _SMOOTH_HIDDEN = (128, 128, 128), (64, 64)
-# Narrower networks do as well on a table within the sizes below. Values hold finer detail than classes.
-_FOR_VALUES, _FOR_CLASSES = (128, 96, 64), (96, 64, 64)
+# The narrower network does as well on a table within the sizes below.
+_HIDDEN, _NARROW = (128, 128, 128), (96, 64, 64)
 _FEW_ROWS, _FEW_OUTPUTS, _FEW_DIMENSIONS = 20_000, 16, 128
 # The most bins for one number, and for all numbers together. With fewer than the least, it gets none.
 _BINS, _ALL_BINS, _LEAST_BINS = 64, 160, 8
@@ -54,22 +52,16 @@ class MLPConfig(Record, tag="mlp", tag_field="network"):
     rates: dict[str, float]
 
     @classmethod
-    def for_table(
-        cls, x: np.ndarray, numbers: int, outputs: int, dimensions: int = 0, classes: bool = False
-    ) -> Self:
+    def for_table(cls, x: np.ndarray, numbers: int, outputs: int, dimensions: int = 0) -> Self:
         """Suit the network to features x (rows, inputs), of which the first `numbers` are quantities.
 
-        So many `dimensions` are quantities or belong to vectors. The outputs may be `classes`.
+        So many `dimensions` are quantities or belong to vectors.
         """
         frequencies = min(_FREQUENCIES, _ALL_FREQUENCIES // max(numbers, 1))
         rates = {"scale": 12.0, "frequency": 25.0}
         narrow = len(x) <= _FEW_ROWS and outputs <= _FEW_OUTPUTS and dimensions <= _FEW_DIMENSIONS
-        widths = (*((_FOR_CLASSES if classes else _FOR_VALUES) if narrow else _HIDDEN), outputs)
+        widths = (*(_NARROW if narrow else _HIDDEN), outputs)
         return cls(x.shape[1], numbers, frequencies, _bins(x[:, :numbers]), widths, rates)
-
-    def smooth(self) -> Self:
-        """Return a small network with no embeddings, whose outputs go on smoothly beyond the data."""
-        return replace(self, frequencies=0, bins=(), widths=(*_SMOOTH_HIDDEN, self.widths[-1]))
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Return the shape of each parameter of one member."""

@@ -92,7 +92,6 @@ class FitReport:
     group_titles: Mapping[str, str] = field(default_factory=dict)  # by column and value, as they were written
     importances: Mapping[str, float] = field(default_factory=dict)
     beyond: Sequence[str] = ()  # sentences on how rows beyond the training data are answered
-    far_bridges: bool = False  # whether those hear from bridges
     columns: Sequence[tuple[str, str]] = ()  # (name, kind)
     notes: Sequence[str] = ()
     thumbnails: Sequence[Thumbnail] = ()

@@ -67,12 +67,7 @@ def _whether_it_helped(report: FitReport) -> list[str]:
         ]
     kept = [candidate for candidate in report.candidates if candidate.weight > 0]
     if kept and all(candidate.settings.get("sigma") == 0 for candidate in kept):
-        choice = (
-            "bridges only for rows beyond the training data"
-            if report.far_bridges
-            else "to train with no bridge"
-        )
-        sentences.append(f"Validation chose {choice}.")
+        sentences.append("Validation chose to train with no bridge.")
     return sentences
 
 

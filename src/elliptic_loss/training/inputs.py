@@ -49,9 +49,6 @@ class TableInputs:
         learnt = self.learnt.numpy()[fold, np.arange(len(self.x))[rows]]
         return np.hstack([self.x.numpy()[rows, : -learnt.shape[1]], learnt])
 
-    def first(self, folds: int) -> "TableInputs":
-        return self if self.learnt is None else TableInputs(self.x, self.learnt[:folds])
-
 
 @dataclass(frozen=True)
 class ImageInputs:

@@ -30,7 +30,7 @@ class Trainer:
         self._problem = job.problem.to(device)
         self._fold_targets = None if job.fold_targets is None else job.fold_targets.to(device)
         self._neighbours = None if job.neighbours is None else job.neighbours.to(device)
-        self._inputs, (self._rank, self._world) = job.inputs.to(device), rank_and_world()
+        self.inputs, (self._rank, self._world) = job.inputs.to(device), rank_and_world()
         self._adopt(network, deepcopy(network), state)
 
     def _adopt(self, network: Members, average: Members, state: State) -> None:
@@ -42,7 +42,7 @@ class Trainer:
         alike = job.recipe.shares_draws and torch.equal(draw[job.folds :], draw[: -job.folds])
         self._copies = len(draw) // job.folds if alike else 1
         batches = batches_from(self.step, draw, job.recipe, job.seed, self._rank, self._world)
-        self._stream = self._inputs.stream(batches, job.device, training=True)
+        self._stream = self.inputs.stream(batches, job.device, training=True)
 
     def advance(self) -> None:
         """Take one step of the optimiser. Nothing in it waits for a GPU."""
@@ -64,10 +64,10 @@ class Trainer:
 
     def _batch(self, rows: Tensor, x: Tensor) -> Batch:
         rows = rows.to(self.job.device, non_blocking=True)
-        fetch = partial(self._inputs.take, device=self.job.device, training=True)
-        return Batch(self._problem, rows, x, self._targets(rows), fetch, self._targets, self._copies)
+        fetch = partial(self.inputs.take, device=self.job.device, training=True)
+        return Batch(self._problem, rows, x, self.targets(rows), fetch, self.targets, self._copies)
 
-    def _targets(self, rows: Tensor) -> Tensor:
+    def targets(self, rows: Tensor) -> Tensor:
         own = self._own_targets(rows)
         if self._neighbours is None:
             return own

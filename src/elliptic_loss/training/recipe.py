@@ -59,13 +59,20 @@ def table_folds(rows: int) -> int:
     return 5 if rows < 10_000 else 4 if rows < 50_000 else 3
 
 
-def table_recipe(rows: int, epochs: int | None = None) -> Recipe:
+def table_recipe(rows: int, epochs: int | None = None, wide: bool = False) -> Recipe:
     """For members that train on `rows` rows each. Small tables get many passes, and large ones few."""
     batch_size = min(max(rows // 2, 8), 128) if rows < 15_000 else 256 if rows < 60_000 else 512
     steps = max(45 * rows ** (1 / 3), 6 * rows / batch_size) if epochs is None else epochs * rows / batch_size
-    recipe = Recipe(math.ceil(steps), batch_size, 1e-2, weight_decay=0.1, drop_after=4, allows_for_luck=True)
+    # Most of a step's cost is the same for any batch, and a larger one keeps more cores busy. But on an
+    # embedding, or another `wide` table, fewer steps learn less.
+    factor, rate = (2, 1.5) if rows >= 2_000 and epochs is None and not wide else (1, 1.0)
+    recipe = Recipe(
+        math.ceil(steps / factor), factor * batch_size, rate * 1e-2, weight_decay=0.1, drop_after=4
+    )
     # Muon fits finer detail, which a small table does not have.
-    recipe = replace(recipe, muon_rate=0.06 if rows >= 750 else 0.0, shares_draws=True)
+    recipe = replace(
+        recipe, muon_rate=rate * 0.06 if rows >= 750 else 0.0, shares_draws=True, allows_for_luck=True
+    )
     return recipe if rows < 5_000 else replace(recipe, survivors=1, hopeless=0.1)
 
 

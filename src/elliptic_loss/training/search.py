@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from msgspec import structs
 from torch import Tensor
 
 from elliptic_loss.archive import filed, under
+from elliptic_loss.bridge.tuning import PROBE_STEPS
 from elliptic_loss.errors import TrainingError
 from elliptic_loss.methods.base import State
 from elliptic_loss.methods.erm import ERM
@@ -17,6 +18,7 @@ from elliptic_loss.networks.members import Members
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge
 from elliptic_loss.training.loop import Trainer
+from elliptic_loss.training.tuning import tune
 
 _FIRST_STAGE_CHECKS = 5
 # Is told after each step the share that is done, and given a function for the state to resume from.
@@ -34,6 +36,7 @@ class Search:
     best: Members
     losses: Tensor
     eligible: Tensor
+    state: State = field(default_factory=dict)
 
     def tensors(self) -> dict[str, Tensor]:
         best = filed("best", self.best.state_dict())
@@ -50,6 +53,8 @@ def search(
     with borrowed_generators(job.device), torch.enable_grad():
         trainer, found = _begin(job) if saved is None else _resume(job, saved)
         while trainer.step < recipe.steps:
+            if job.candidates[-1].get("tuned") and trainer.step % PROBE_STEPS == 0:
+                tune(trainer)
             trainer.advance()
             if trainer.step in checks:
                 _check(trainer, judge, found)
@@ -58,7 +63,7 @@ def search(
                 after_step(trainer.step / recipe.steps, lambda: trainer.tensors() | found.tensors())
     if not (found.losses.isfinite() & found.eligible).any(0).all():
         raise TrainingError("Training diverged: no candidate gave finite outputs on the held-out rows.")
-    return found
+    return replace(found, state=trainer.state)
 
 
 def _fresh(job: Job, copies: int) -> tuple[Members, State]:

@@ -139,7 +139,11 @@ def _best_blends(eligible: Tensor, outputs: Tensor, judge: Judge, most: int) -> 
 
 def _trials(job: Job, found: Search, blend: list[int], share: float, linear: bool) -> list[Trial]:
     alive, chosen = found.alive.tolist(), found.alive[blend].tolist()
+    used = list(job.candidates)
+    for place, c in enumerate(alive):
+        if used[c].get("tuned"):
+            used[c] = {name: float(f"{found.state[name][place * job.folds]:.2g}") for name in used[c]}
     return [
         Trial(settings, loss if np.isfinite(loss) else None, share * (c in chosen), c not in alive, linear)
-        for c, (settings, loss) in enumerate(zip(job.candidates, found.losses[:, -1].tolist(), strict=True))
+        for c, (settings, loss) in enumerate(zip(used, found.losses[:, -1].tolist(), strict=True))
     ]

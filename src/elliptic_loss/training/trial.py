@@ -4,14 +4,15 @@ from msgspec.structs import replace
 
 from elliptic_loss.stored import Record
 
-_USUAL = (("prob", 1), ("neighbours", 0), ("adjusted", 0))
+_USUAL = (("prob", 1), ("neighbours", 0), ("adjusted", 0), ("drift", 0), ("tuned", 0), ("tuned", 1))
 
 
 class Trial(Record):
     """One candidate's hyperparameters, and how it did.
 
     Attributes:
-        settings: The hyperparameters. Bridges have `sigma` and `prob`, and a `prob` of 0 is no bridge.
+        settings: The hyperparameters. Bridges have `sigma` and `prob`, and a `prob` of 0 is no bridge. Those
+            that were `tuned` in training are as they ended.
         validation_loss: On the held-out rows, or None if it diverged.
         weight: Its share of the model.
         dropped: Whether it was stopped early, so that its loss is not on a par with the others.

@@ -18,7 +18,7 @@ from elliptic_loss.methods.catalogue import METHODS
 from elliptic_loss.metrics.definitions import row_values
 from elliptic_loss.model.checkpoint import Monitor
 from elliptic_loss.model.fitting import train
-from elliptic_loss.model.migrations import began_without_time, comparison_from_format_1
+from elliptic_loss.model.migrations.format_1 import began_without_time, comparison_from_format_1
 from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.report.contents import CompareReport, MethodRuns
 from elliptic_loss.report.pages import write_compare_report

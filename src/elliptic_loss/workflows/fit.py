@@ -28,7 +28,7 @@ from elliptic_loss.report.contents import THUMBNAILS_FILE, FitReport, Thumbnail
 from elliptic_loss.report.pages import write_fit_report, write_thumbnails
 from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.settings import Settings
-from elliptic_loss.workflows.beyond import far_bridges, far_sentences
+from elliptic_loss.workflows.beyond import far_figures, far_sentences
 from elliptic_loss.workflows.experiment import Experiment, Observer, Unobserved, evaluate, reached_coverage
 from elliptic_loss.workflows.groups import as_png, found_groups
 from elliptic_loss.workflows.noise import label_noise
@@ -210,8 +210,7 @@ def fit_report(experiment: Experiment, fit: Fit, rival: Fit | None = None) -> Fi
         units=score_periods(outcome, experiment.few_units, expected),
         group_titles=experiment.group_titles,
         importances=fit.model.importances or {},
-        beyond=far_sentences(fit.model.extrapolation, fit.timeline is not None),
-        far_bridges=far_bridges(fit.model.extrapolation),
+        beyond=far_sentences(fit.model),
         columns=experiment.columns,
         notes=experiment.notes,
         thumbnails=thumbnails,
@@ -242,7 +241,7 @@ def _record(
         "thresholds": [asdict(each) for each in report.thresholds],
         "referrals": [asdict(each) for each in report.referrals],
         "importances": report.importances,
-        "beyond": fit.model.extrapolation and msgspec.to_builtins(fit.model.extrapolation.mixture),
+        "beyond": far_figures(fit.model),
         "candidates": msgspec.to_builtins(report.candidates),
         "columns": dict(experiment.columns),
         "notes": experiment.notes,

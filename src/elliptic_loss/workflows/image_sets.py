@@ -22,7 +22,7 @@ from elliptic_loss.features.embedding import choose_backbone
 from elliptic_loss.features.image import ImageEmbedding
 from elliptic_loss.features.schema import Schema
 from elliptic_loss.io.images.sets import TEST, TRAIN, VALIDATION, ImageSet
-from elliptic_loss.model.migrations import began_with_images_alone
+from elliptic_loss.model.migrations.format_1 import began_with_images_alone
 from elliptic_loss.model.near_copies import thumbnails, with_near_copies
 from elliptic_loss.model.plan import IMAGE_PARTS
 from elliptic_loss.networks.backbone import SMALL_CNN

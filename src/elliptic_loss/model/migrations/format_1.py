@@ -1,7 +1,4 @@
-"""Every earlier stored format, turned into today's structures. No other module knows an earlier format.
-
-The files that each format's release wrote are in tests/models, and are never written again.
-"""
+"""Models, checkpoints and comparisons of format 1, turned into today's structures."""
 
 import hashlib
 import math
