@@ -7,7 +7,7 @@ import pytest
 import torch
 from toy import spots
 
-from elliptic_loss.bench import fashion, images
+from elliptic_loss.bench import image_tasks, images
 from elliptic_loss.bench.datasets import DATASETS
 from elliptic_loss.bench.estimators import ratios
 from elliptic_loss.bench.protocol import PROTOCOLS, method_of, protocol_of
@@ -107,9 +107,9 @@ def test_the_noisy_protocols_run_on_the_official_layout(tmp_path, monkeypatch, n
 
 def test_colour_is_the_shortcut_that_each_task_describes(monkeypatch):
     monkeypatch.setattr(
-        fashion, "fashion", lambda folder: (np.full((3000, 28, 28), 200, np.uint8), np.tile([2, 4], 1500))
+        image_tasks, "fashion", lambda folder: (np.full((3000, 28, 28), 200, np.uint8), np.tile([2, 4], 1500))
     )
-    rcf, tinted = (make(None, [1000, 1000, 1000], 0) for make in (fashion.rcf, fashion.tinted))
+    rcf, tinted = (make(None, [1000, 1000, 1000], 0) for make in (image_tasks.rcf, image_tasks.tinted))
     red = rcf.pictures.read(slice(None), 28)[:, 14, 14, 0] / 200
     follows = (abs(red - rcf.table["angle"]) < 0.005).groupby(rcf.split).mean()
     assert follows.tolist() == pytest.approx([0.8, 0.0, 0.2], abs=0.04)

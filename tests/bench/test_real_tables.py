@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from elliptic_loss.bench.datasets import REAL_TABLES
 from elliptic_loss.bench.peers import native_inputs
-from elliptic_loss.bench.real_tables import REAL_TABLES
 from elliptic_loss.bench.running import bench
 from elliptic_loss.io.images.sets import TEST, TRAIN
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 from toy import people, split
 
 from elliptic_loss import EllipticClassifier, load
-from elliptic_loss.data.noise import shuffle_half
+from elliptic_loss.data.sampling import shuffle_half
 from elliptic_loss.workflows.demo import demo
 
 QUICK = ("--epochs", 15, "--folds", 3)

@@ -70,7 +70,9 @@ def test_arrow_and_parquet_lists_are_vectors(elliptic, tmp_path, monkeypatch):
 
 
 def test_the_widest_bridge_grows_with_the_features():
-    widest = [Elliptic().candidates(Problem(LABELS, 2, dimensions=d))[-1]["sigma"] for d in (5, 96, 1536)]
+    widest = [
+        Elliptic(tunes=False).candidates(Problem(LABELS, 2, dimensions=d))[-1]["sigma"] for d in (5, 96, 1536)
+    ]
     assert widest == [3, 3, 6]
 
 
@@ -154,6 +156,6 @@ def test_neighbours_smooth_only_their_own_candidate_and_only_from_the_folds_own_
     for fold in range(2):
         assert (job.fold[job.neighbours[fold, job.fold != fold]] != fold).all()
     state = {"draw": torch.ones(4, 300), "neighbours": torch.tensor([0, 0, 0.5, 0.5])}
-    targets = Trainer(job, job.network(4), state)._targets(torch.arange(300).expand(4, -1))[..., 1]
+    targets = Trainer(job, job.network(4), state).targets(torch.arange(300).expand(4, -1))[..., 1]
     np.testing.assert_array_equal(targets[0], y)
     np.testing.assert_allclose(targets[3], (y + y[job.neighbours[1]].mean(1)) / 2, atol=1e-6)

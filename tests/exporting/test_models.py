@@ -16,7 +16,7 @@ from elliptic_loss import EllipticClassifier, EllipticRegressor, load
 from elliptic_loss.errors import InputError, MissingExtraError
 from elliptic_loss.extrapolation.lines import Lines
 from elliptic_loss.extrapolation.trend import Trend
-from elliptic_loss.forecast.gate import Gate
+from elliptic_loss.forecast.growth import Gate
 
 FAST = {"epochs": 8, "folds": 2, "random_state": 0}
 MODELS = Path(__file__).parents[1] / "models"

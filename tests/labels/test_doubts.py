@@ -7,7 +7,7 @@ from toy import QUICK, confused, spots
 
 from elliptic_loss import EllipticClassifier, EllipticImageModel, EllipticRegressor, audit, load
 from elliptic_loss.errors import InputError
-from elliptic_loss.labels.doubts import chance_wrong, true_classes
+from elliptic_loss.labels.evidence import chance_wrong, true_classes
 
 
 def test_the_chance_is_bayes_rule_under_the_noise_that_the_surest_rows_show():

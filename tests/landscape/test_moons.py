@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from elliptic_loss.bench import moons
-from elliptic_loss.bench.moons_data import HALF_WIDTH, MARGIN, depth, edge_points, interior_points
+from elliptic_loss.bench.moons import HALF_WIDTH, MARGIN, depth, edge_points, interior_points
 from elliptic_loss.errors import InputError
 
 

@@ -5,10 +5,9 @@ import torch
 
 from elliptic_loss.errors import TrainingWarning
 from elliptic_loss.methods.base import Batch, Problem
-from elliptic_loss.methods.c_mixup import similar_rows
 from elliptic_loss.methods.catalogue import METHODS
 from elliptic_loss.methods.erm import balanced_draw
-from elliptic_loss.methods.mixup import beta_times
+from elliptic_loss.methods.mixup import beta_times, similar_rows
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,7 @@ import pytest
 from toy import featurizer_of
 
 from elliptic_loss import EllipticRegressor, audit, load
-from elliptic_loss.data.bounds import plain_bounds
-from elliptic_loss.data.outliers import explained_outliers, winsorised
+from elliptic_loss.data.extremes import explained_outliers, plain_bounds, winsorised
 from elliptic_loss.errors import TrainingWarning
 
 FAST = {"method": "erm", "epochs": 40, "folds": 2, "random_state": 0}

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from toy import QUICK, people, shortcut, split, worst_error
 
 from elliptic_loss import EllipticClassifier, EllipticRegressor, load
-from elliptic_loss.data.noise import shuffle_half
+from elliptic_loss.data.sampling import shuffle_half
 from elliptic_loss.errors import InputError, TrainingWarning
 
 TRAIN, NEW = people(), people(200, seed=1)

@@ -6,9 +6,8 @@ from toy import QUICK, people, reviews, split
 
 from elliptic_loss import EllipticClassifier, EllipticRegressor, load
 from elliptic_loss.errors import InputError
-from elliptic_loss.reasons.background import background_of
 from elliptic_loss.reasons.players import Players
-from elliptic_loss.reasons.shapley import shapley_parts
+from elliptic_loss.reasons.shapley import background_of, shapley_parts
 
 
 def additive(rows, seed):

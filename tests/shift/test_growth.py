@@ -3,8 +3,7 @@ import pytest
 
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.forecast.conformal import Conformal, far_tails
-from elliptic_loss.forecast.gate import INSIDE, Remoteness
-from elliptic_loss.forecast.growth import Growth, Signs
+from elliptic_loss.forecast.growth import INSIDE, Growth, Remoteness, Signs
 from elliptic_loss.forecast.outlook import Outlook, Scatter
 
 N, REACH, RNG = 12_000, 2.0, np.random.default_rng(0)

@@ -7,7 +7,7 @@ from elliptic_loss.extrapolation.stretch import Stretch
 from elliptic_loss.extrapolation.trend import History, Trend
 from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.features.scaling import clipped
-from elliptic_loss.forecast.gate import Gate
+from elliptic_loss.forecast.growth import Gate
 
 T = np.linspace(-1, 0, 150)
 NOISE = np.random.default_rng(0).normal(0, 0.03, len(T))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from elliptic_loss.cells import centuries
+from elliptic_loss.cells import dates
 from elliptic_loss.data.targets import read_target
 from elliptic_loss.errors import InputError
 from elliptic_loss.features.schema import Hints, Schema
@@ -26,7 +26,7 @@ def read(fit, new=None, name="a", **hints):
 
 @pytest.fixture(autouse=True)
 def in_2026(monkeypatch):
-    monkeypatch.setattr(centuries, "date", type("Date", (), {"today": lambda: dt.date(2026, 6, 1)}))
+    monkeypatch.setattr(dates, "date", type("Date", (), {"today": lambda: dt.date(2026, 6, 1)}))
 
 
 KINDS = [

@@ -11,7 +11,7 @@ import pytest
 from elliptic_loss import limits
 from elliptic_loss.cells.numbers import Notation, read_numbers
 from elliptic_loss.errors import InputError
-from elliptic_loss.io.tables import sizes
+from elliptic_loss.io.tables import layout
 from elliptic_loss.io.tables.layout import Layout
 from elliptic_loss.io.tables.reading import read_table
 from elliptic_loss.io.tables.streaming import stream_table
@@ -42,7 +42,7 @@ def run(model, tmp_path, monkeypatch):
     """Predict in chunks of `rows`."""
 
     def run(data, out="p.csv", rows=25, keep=()):
-        monkeypatch.setattr(sizes, "_MOST_ROWS", rows)
+        monkeypatch.setattr(layout, "_MOST_ROWS", rows)
         return predict(model, [tmp_path / data], tmp_path / out, keep=keep, layout=Layout(), notation={})
 
     return run
@@ -163,7 +163,7 @@ def test_only_predictions_are_replaced_unasked(run, tmp_path, out):
 def test_one_far_amount_of_money_settles_the_others(tmp_path, monkeypatch, usual, odd):
     cells = [*map(usual.format, range(100, 200)), odd]
     pd.DataFrame({"x": cells, "n": 1}).to_csv(tmp_path / "t.csv", index=False)
-    monkeypatch.setattr(sizes, "_MOST_ROWS", 25)
+    monkeypatch.setattr(layout, "_MOST_ROWS", 25)
     chunks = stream_table(tmp_path / "t.csv", Layout(), ["x"], [], []).chunks()
     read = [read_numbers(frame.x, fitted=Notation(currency="EUR"))[own] for frame, own in chunks]
     assert np.concatenate(read).tolist() == [*range(1100, 1200), 1_250_000]
@@ -172,6 +172,6 @@ def test_one_far_amount_of_money_settles_the_others(tmp_path, monkeypatch, usual
 def test_a_far_run_of_digits_that_proves_an_order_goes_with_every_chunk(tmp_path, monkeypatch):
     days = [f"0101{year}" for year in range(1950, 2020)] + ["25032024"]
     pd.DataFrame({"day": days, "n": 1}).to_csv(tmp_path / "t.csv", index=False)
-    monkeypatch.setattr(sizes, "_MOST_ROWS", 25)
+    monkeypatch.setattr(layout, "_MOST_ROWS", 25)
     first, _ = next(stream_table(tmp_path / "t.csv", Layout(), ["day"], ["day"], []).chunks())
     assert "25032024" in set(first.day)

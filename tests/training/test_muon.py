@@ -5,15 +5,14 @@ import pytest
 import torch
 
 from elliptic_loss.networks.mlp import MLPConfig
-from elliptic_loss.training import muon
-from elliptic_loss.training.muon import orthogonalised
-from elliptic_loss.training.optimiser import Optimiser
+from elliptic_loss.training import optimiser
+from elliptic_loss.training.optimiser import Optimiser, orthogonalised
 from elliptic_loss.training.recipe import Recipe
 
 
 @pytest.fixture(autouse=True)
 def single_precision(monkeypatch):
-    monkeypatch.setattr(muon, "training_dtype", lambda device: torch.float32)
+    monkeypatch.setattr(optimiser, "training_dtype", lambda device: torch.float32)
 
 
 @pytest.mark.parametrize("shape", [(3, 6, 20), (3, 20, 6)])

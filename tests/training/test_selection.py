@@ -10,12 +10,10 @@ from elliptic_loss.errors import TrainingError
 from elliptic_loss.methods.base import Problem
 from elliptic_loss.methods.elliptic import Elliptic
 from elliptic_loss.networks.mlp import MLPConfig
-from elliptic_loss.training.calibration import Calibration
-from elliptic_loss.training.decision import worst_cell_offsets
 from elliptic_loss.training.inputs import TableInputs
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge
-from elliptic_loss.training.readout import ValueReadout
+from elliptic_loss.training.readout import Calibration, ValueReadout, worst_cell_offsets
 from elliptic_loss.training.recipe import Recipe, table_recipe
 from elliptic_loss.training.search import search
 from elliptic_loss.training.stage import train_stage

@@ -10,11 +10,9 @@ from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.data.sampling import at_most
 from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.features.timeline import Timeline
-from elliptic_loss.forecast.crossfit import HeldOutErrors, with_forecast
-from elliptic_loss.forecast.gate import INSIDE, Remoteness
-from elliptic_loss.forecast.growth import Growth, Signs
+from elliptic_loss.forecast.crossfit import HeldOutErrors, Vantage, with_forecast
+from elliptic_loss.forecast.growth import INSIDE, Growth, Remoteness, Signs
 from elliptic_loss.forecast.outlook import Outlook, Scatter
-from elliptic_loss.forecast.vantage import Vantage
 from elliptic_loss.report.contents import NewRows
 
 _NAMED_ROWS, _MOST_ROWS, _PARTS = 20, 2_000, 5

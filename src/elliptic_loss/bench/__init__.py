@@ -10,8 +10,8 @@ result yet, and the protocol's `kind` chooses the module that does the work:
 - `moons`: the maximum principle on two moons.
 - `shortcuts`: inferred groups on tables and text.
 - `gpu`: CUDA against the CPU.
-- `speed`: what the bridge and the estimators cost, with `serving` for their predictions.
+- `speed`: what the bridge and the estimators cost.
 
-`sources` finds or downloads the public files, and `datasets`, `real_tables`, `faces` and `fashion` make
-tasks of them.
+`sources` finds or downloads the public files, and `datasets` and `image_tasks` make tasks of them. `series`
+makes up its own.
 """

@@ -1,6 +1,7 @@
 """The estimators at their defaults, beside their peers and their controls."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy.stats import gmean, spearmanr
 from sklearn.utils.class_weight import compute_sample_weight
 
-from elliptic_loss.bench.datasets import DATASETS, SplitTable
+from elliptic_loss.bench.datasets import DATASETS, REAL_TABLES, SplitTable
 from elliptic_loss.bench.peers import (
     PEERS,
     conformal_catboost,
@@ -19,11 +20,11 @@ from elliptic_loss.bench.peers import (
     text_ridge,
 )
 from elliptic_loss.bench.protocol import Figures, Protocol, method_of
-from elliptic_loss.bench.real_tables import REAL_TABLES
 from elliptic_loss.bench.series import SERIES, SIMPLE_FORECASTS, simple_forecast
 from elliptic_loss.estimators.classifier import EllipticClassifier
 from elliptic_loss.estimators.regressor import EllipticRegressor
 from elliptic_loss.estimators.table import TableEstimator
+from elliptic_loss.extrapolation.correction import ShiftCorrection
 from elliptic_loss.io.images.sets import TEST
 from elliptic_loss.metrics.coverage import coverage_of, interval_score
 from elliptic_loss.metrics.outcome import Outcome
@@ -68,22 +69,27 @@ def run(protocol: Protocol, folder: Path, task: str, method: str, seed: int) -> 
     model.fit(x[train], data.y[train], **extra)
     seconds = time.perf_counter() - began
 
-    proba = model.predict_proba(x[~train]) if raw and data.classification else None
-    outcome = data.outcome(np.ravel(model.predict(x[~train])), proba)
-    scores, unit = score(outcome), 100 if data.classification else 1
-    figures: Figures = {
-        "figure": unit * (scores.worst if worst else scores.average)
-        if scores.log_loss is None
-        else scores.log_loss,
-        "average": unit * scores.average,
-        "worst": unit * scores.worst,
-        "seconds": seconds,
-    }
+    outcome, figures = _scored(model, x[~train], data, raw)
+    figures["seconds"] = seconds
     if method == "elliptic":
         figures |= {"σ": str(model.sigma_ or "no bridge")} | _anticipation(model, x[~train], outcome)
         covering = model.predict_set if data.classification else model.predict_interval
         figures |= _covering(data, covering(x[~train], _COVERAGE))
+        if (far := (fitted := model.fitted_model_).shift_correction) is not None:
+            parts = {"no slope": far.staying_level(), "uncorrected": ShiftCorrection(far.ranges, far.growth)}
+            for name, part in parts.items():
+                model.adopt(replace(fitted, shift_correction=part))
+                figures[name] = _scored(model, x[~train], data, raw)[1]["figure"]
     return figures
+
+
+def _scored(model: Any, x: Any, data: SplitTable, raw: bool) -> tuple[Outcome, Figures]:
+    proba = model.predict_proba(x) if raw and data.classification else None
+    outcome = data.outcome(np.ravel(model.predict(x)), proba)
+    scores, unit = score(outcome), 100 if data.classification else 1
+    average, worst = unit * scores.average, unit * scores.worst
+    figure = scores.log_loss or (worst if data.objective == "worst" else average)
+    return outcome, {"figure": figure, "average": average, "worst": worst}
 
 
 def _covering(data: SplitTable, found: np.ndarray) -> Figures:

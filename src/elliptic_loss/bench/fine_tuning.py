@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from elliptic_loss.bench.datasets import read_real
 from elliptic_loss.bench.loop_tasks import crowd, split_rows
 from elliptic_loss.bench.protocol import Figures
-from elliptic_loss.bench.real_tables import read_real
 from elliptic_loss.errors import require
 from elliptic_loss.networks.devices import mixed_precision, training_dtype
 

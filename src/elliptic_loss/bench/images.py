@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from elliptic_loss.bench import faces, fashion
+from elliptic_loss.bench import image_tasks
 from elliptic_loss.bench.protocol import Figures, Protocol, method_of
 from elliptic_loss.bench.sources import locate
 from elliptic_loss.data.dataset import Dataset
-from elliptic_loss.data.noise import shuffle_half
+from elliptic_loss.data.sampling import shuffle_half
 from elliptic_loss.features.base import Workspace
 from elliptic_loss.io.images.sets import TRAIN, VALIDATION, ImageSet
 from elliptic_loss.io.tables.layout import Layout
@@ -40,7 +40,7 @@ def method_name(name: str) -> str:
 @lru_cache(maxsize=1)
 def _found(path: Path, by_identity: bool) -> ImageSet:
     images = open_images(path, None, Layout(), ())
-    images = faces.by_identity(images, path) if by_identity else images
+    images = image_tasks.by_identity(images, path) if by_identity else images
     images.pictures.check()
     return images
 
@@ -48,7 +48,7 @@ def _found(path: Path, by_identity: bool) -> ImageSet:
 def _images(protocol: Protocol, folder: Path, task: str, seed: int) -> tuple[ImageSet, str]:
     """Return the images, and the name of the file or folder that they come from."""
     if (source := protocol["source"]) in ("rcf", "tinted"):
-        return getattr(fashion, source)(folder, protocol["rows"], seed), "fashion-mnist"
+        return getattr(image_tasks, source)(folder, protocol["rows"], seed), "fashion-mnist"
     path = locate(folder, task.partition(",")[0])
     images = _found(path, source == "identities")
     for column, value in protocol.get("leave_out", {}).items():

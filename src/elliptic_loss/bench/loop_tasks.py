@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from elliptic_loss.bench import datasets
-from elliptic_loss.bench.fashion import fashion
-from elliptic_loss.bench.real_tables import read_real
+from elliptic_loss.bench.datasets import read_real
+from elliptic_loss.bench.image_tasks import fashion
 from elliptic_loss.bench.sources import locate
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.io.images.sets import TEST, VALIDATION

@@ -11,10 +11,9 @@ from scipy.stats import gmean
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import average_precision_score
 
-from elliptic_loss.bench.datasets import SplitTable
+from elliptic_loss.bench.datasets import SplitTable, read_real
 from elliptic_loss.bench.peers import plain_inputs, sentence_vectors
 from elliptic_loss.bench.protocol import Figures, Protocol
-from elliptic_loss.bench.real_tables import read_real
 from elliptic_loss.errors import require
 from elliptic_loss.estimators.classifier import EllipticClassifier
 from elliptic_loss.features.base import Workspace

@@ -12,8 +12,8 @@ from elliptic_loss.bench.datasets import DATASETS, SplitTable
 from elliptic_loss.bench.protocol import Figures, Protocol
 from elliptic_loss.io.images.sets import TEST, TRAIN, VALIDATION
 from elliptic_loss.methods.base import Hyperparameters, Method, Problem
-from elliptic_loss.methods.c_mixup import CMixup
 from elliptic_loss.methods.catalogue import METHODS
+from elliptic_loss.methods.mixup import CMixup
 from elliptic_loss.metrics.scores import score
 from elliptic_loss.networks.devices import borrowed_generators, seed_generators
 from elliptic_loss.networks.members import Members, Mix

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from elliptic_loss.bench import noisy_labels
-from elliptic_loss.bench.datasets import DATASETS, SplitTable
+from elliptic_loss.bench.datasets import DATASETS, REAL_TABLES, SplitTable
 from elliptic_loss.bench.protocol import Figures
-from elliptic_loss.bench.real_tables import REAL_TABLES
 from elliptic_loss.errors import TrainingWarning
 from elliptic_loss.estimators.arguments import as_dataset
 from elliptic_loss.features.base import Workspace

@@ -2,29 +2,89 @@
 
 import copy
 import multiprocessing
+import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 import torch
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_classification, make_friedman1
 from torch import nn
 
 from elliptic_loss.bench.fine_tuning import resnet18
 from elliptic_loss.bench.loop_training import Criterion, small_network
 from elliptic_loss.bench.loops import erm
+from elliptic_loss.bench.peers import make_peer
 from elliptic_loss.bench.protocol import Figures
-from elliptic_loss.bench.serving import serving
-from elliptic_loss.bench.timing import ratio
 from elliptic_loss.bridge.criterion import EllipticLoss
 from elliptic_loss.bridge.transform import BrownianBridge
 from elliptic_loss.errors import require
 from elliptic_loss.estimators.classifier import EllipticClassifier
+from elliptic_loss.estimators.regressor import EllipticRegressor
 from elliptic_loss.landscape.landscape import LossLandscape
+
+_WARM_UP = 3
+_NEW_ROWS, _COLUMNS = 100_000, 20
+
+
+def ratio(ours: Callable[[], object], theirs: Callable[[], object], rounds: int, calls: int = 1) -> Figures:
+    """Time the two in turns of so many `calls`, so that a drifting machine slows both alike."""
+
+    def seconds(work: Callable[[], object]) -> float:
+        began = time.perf_counter()
+        for _ in range(calls):
+            work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return (time.perf_counter() - began) / calls
+
+    pairs = [(seconds(ours), seconds(theirs)) for _ in range(rounds + _WARM_UP)][_WARM_UP:]
+    mine, other = (statistics.median(times) for times in zip(*pairs, strict=True))
+    return {"ratio": mine / other, "seconds": mine}
+
+
+def serving(classes: bool, rows: int) -> Figures:
+    """Fit to so many rows of numbers. Each figure is our time over the peer's."""
+    if classes:
+        x, y = make_classification(rows + _NEW_ROWS, _COLUMNS, n_informative=8, flip_y=0.2, random_state=1)
+    else:
+        x, y = make_friedman1(rows + _NEW_ROWS, _COLUMNS, noise=1.0, random_state=1)
+    frame = pd.DataFrame(x).add_prefix("x")
+    ours = (EllipticClassifier if classes else EllipticRegressor)(random_state=0).fit(frame[:rows], y[:rows])
+    peer, new, one = make_peer("catboost", classes, 0).fit(frame[:rows], y[:rows]), frame[rows:], frame[-1:]
+    with TemporaryDirectory() as scratch:
+        model, exported, table, out = (
+            Path(scratch, name) for name in ("model", "onnx", "ten.csv", "out.csv")
+        )
+        ours.save(model)
+        ours.export(exported)
+        new[:10].to_csv(table, index=False)
+        session = require("onnxruntime", "bench").InferenceSession(exported)
+        feed = {name: cells.to_numpy() for name, cells in one.items()}
+        command = _python("-m", "elliptic_loss", "predict", model, table, "--out", out)
+        found = {
+            "100,000 rows": ratio(partial(ours.predict, new), partial(peer.predict, new), 5),
+            "one row": ratio(partial(ours.predict, one), partial(peer.predict, one), 20, 30),
+            "one row of an array": ratio(
+                partial(ours.predict, x[-1:]), partial(peer.predict, x[-1:]), 20, 30
+            ),
+            "one row exported": ratio(partial(session.run, None, feed), partial(peer.predict, one), 20, 30),
+            "the command": ratio(command, _python("-c", "import torch, pandas"), 3),
+        }
+    figures: Figures = {name: each["ratio"] for name, each in found.items()}
+    return figures | {"seconds": found["100,000 rows"]["seconds"], "members": len(ours.fitted_model_.network)}
+
+
+def _python(*arguments: object) -> Callable[[], object]:
+    return partial(subprocess.run, [sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
 
 def _step(model: nn.Module, x: torch.Tensor, rounds: int) -> Figures:

@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass
+from datetime import date
 from typing import Self
 
 import numpy as np
@@ -10,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elliptic_loss.cells.centuries import in_window
 from elliptic_loss.cells.hints import DATE_ORDERS, DateOrder
+from elliptic_loss.cells.meanings import names_a_birth, names_a_deadline
 from elliptic_loss.cells.text import VALUE_GAPS, ColumnText, matches
 from elliptic_loss.errors import setting
 
@@ -28,6 +29,7 @@ CLOCK = r"(?i)^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?$"
 CENTURY_PIVOT = 69  # as in strptime
 _FULL_YEAR = r"^[^:]*\d{4}"
 _ZONED = r"(?i)\d:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*(z|utc|gmt|[+-]\d)"
+_USUAL_LEAD = 20
 
 
 def look_like_dates(texts: pa.Array) -> np.ndarray:
@@ -151,3 +153,30 @@ def marked_moments(missing: tuple[str, ...]) -> np.ndarray:
     """Return the moments among the marks for gaps: those that are written as in 1900-01-01."""
     moments = _parse([mark for mark in missing if re.match(r"\d{4}-\d\d-\d\d", mark)])
     return moments[~np.isnat(moments)]
+
+
+def in_window(years: np.ndarray, last_year: int) -> np.ndarray:
+    """Move years by whole centuries into the hundred that end with `last_year`."""
+    return last_year - (last_year - years) % 100
+
+
+def choose_last_year(name: str, short: np.ndarray, full: np.ndarray) -> int:
+    """Return the end of the hundred years that suit a column's `short` years or, with none, its `full` ones.
+
+    Years that lie together and near the present suit best, and the past suits better than the future.
+    """
+    now, is_birth = date.today().year, names_a_birth(name)
+    usual = now + (1 if is_birth else _USUAL_LEAD)
+    years = np.unique(full)
+    if len(short := np.unique(short)):
+        ahead = 100 if is_birth else 0.25 if names_a_deadline(name) else 2
+
+        def cost(years: np.ndarray) -> float:
+            return float(np.ptp(years) + max(ahead * (years.max() - now), (now - years.max()) / 2))
+
+        years = min((in_window(short, last) for last in range(now - 99, now + 100)), key=cost)
+    if not len(years) or (unused := 99 - int(np.ptp(years))) < 0:
+        return usual
+    # Later rows get room at both ends, though nobody is born in the future.
+    latest, earliest = int(years.max()) + (0 if is_birth else unused // 4), int(years.min()) - unused // 4
+    return min(max(usual, latest), earliest + 99)

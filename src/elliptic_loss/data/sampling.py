@@ -1,4 +1,4 @@
-"""Thinning out rows that are too many to be worth their time."""
+"""Random draws of rows: thinning out those that are too many, and shuffling labels."""
 
 import numpy as np
 
@@ -12,3 +12,11 @@ def at_most(rows: np.ndarray, most: int) -> np.ndarray:
     if len(rows) <= most:
         return rows
     return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+
+
+def shuffle_half(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Permute the labels of a random half of the rows among themselves."""
+    half = rng.permutation(len(labels))[: len(labels) // 2]
+    noisy = labels.copy()
+    noisy[half] = labels[rng.permutation(half)]
+    return noisy

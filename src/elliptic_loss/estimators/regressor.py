@@ -17,8 +17,8 @@ class EllipticRegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
     Args:
         method: `"elliptic"`, `"elliptic-iw"`, `"erm"` or another baseline. All train the same network with
             the same recipe.
-        sigma: The bridges' noise, in standard deviations of the features. `"auto"` chooses on held-out rows
-            among several widths and no bridge.
+        sigma: The bridges' noise, in standard deviations of the features. `"auto"` finds it by held-out rows,
+            and may end with no bridge.
         drift: ξ, the strength of the importance weights. `"auto"` is 0 for `"elliptic"`, and is chosen on
             held-out rows for `"elliptic-iw"`.
         weighting: The form of those weights: `"kl"`, or the paper's `"girsanov"`, which is slower.

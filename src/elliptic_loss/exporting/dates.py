@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from elliptic_loss.cells.centuries import in_window
-from elliptic_loss.cells.dates import CENTURY_PIVOT, CLOCK, NEEDS_ORDER, PLAIN_DATE
+from elliptic_loss.cells.dates import CENTURY_PIVOT, CLOCK, NEEDS_ORDER, PLAIN_DATE, in_window
 from elliptic_loss.exporting.steps import mapped, unless
 from elliptic_loss.exporting.strings import in_lower_case, matching, tokens, trimmed
 from elliptic_loss.features.date import DateColumn

@@ -14,10 +14,8 @@ from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.data.sampling import at_most
 from elliptic_loss.extrapolation.correction import ShiftCorrection
 from elliptic_loss.forecast.conformal import Tail, far_tails
-from elliptic_loss.forecast.crossfit import HeldOutErrors
-from elliptic_loss.forecast.gate import INSIDE, Gate, Remoteness
-from elliptic_loss.forecast.growth import Growth, Signs
-from elliptic_loss.forecast.vantage import Vantage
+from elliptic_loss.forecast.crossfit import HeldOutErrors, Vantage
+from elliptic_loss.forecast.growth import INSIDE, Gate, Growth, Remoteness, Signs
 from elliptic_loss.training.readout import Readout
 
 Features = Callable[[np.ndarray], np.ndarray]
@@ -78,8 +76,8 @@ class _Rows(NamedTuple):
     features: np.ndarray
     remoteness: Remoteness
 
-    def without(self, unseen: np.ndarray | None) -> "_Rows":
-        kept = np.flatnonzero(~np.isin(self.rows, [] if unseen is None else unseen))
+    def without(self, unseen: np.ndarray) -> "_Rows":
+        kept = np.flatnonzero(~np.isin(self.rows, unseen))
         parts = self.rows[kept], self.features[kept], self.remoteness.take(kept)
         return _Rows(self.source, self.is_inside, *parts)
 
@@ -112,21 +110,28 @@ class Backtests:
     shrinks: bool
     threshold: float | None
 
-    def fit_shift_correction(
-        self, unseen: np.ndarray | None = None
-    ) -> tuple[ShiftCorrection, tuple[Tail, ...]]:
-        """Return the model's correction, and the conformal quantiles of far rows.
+    def fit_shift_correction(self) -> tuple[ShiftCorrection, tuple[Tail, ...]]:
+        """Return the model's correction, and the conformal quantiles of far rows."""
+        return self._fit(self.untested, self._sample, self._excess_loss)
 
-        If some rows are to stay `unseen`, both are for the backtest that predicts those.
-        """
-        parts = [rest for part in self._sample if len((rest := part.without(unseen)).rows)]
-        correction, reach = self.untested, self.untested.growth.reach
+    def predict(self, source: int, rows: np.ndarray) -> tuple[Prediction, tuple[Tail, ...]]:
+        """Return one backtest's prediction and quantiles for some test rows, on which no choice is made."""
+        others = [rest for part in self._sample if len((rest := part.without(rows)).rows)]
+        correction, tails = self._fit(self.each[source].untested, others, 0.0)
+        prediction, signs = self._answers(self._ask(source, rows, is_inside=False), correction)
+        prediction = correction.growth.added_to(prediction.at_threshold(self.threshold), signs)
+        return replace(prediction, features=self.errors.features[rows]), tails
+
+    def _fit(
+        self, correction: ShiftCorrection, parts: list[_Rows], excess: float
+    ) -> tuple[ShiftCorrection, tuple[Tail, ...]]:
+        reach = correction.growth.reach
         if not (tested := [part for part in parts if not part.is_inside]):
             return correction.staying_level(), ()
         if self.shrinks:
             gate, shrinkage = self._shrinkage(parts, reach)
             correction = structs.replace(correction, gate=gate, shrinkage=shrinkage)
-        if correction.goes_on and not self._beats_staying_level(tested):
+        if correction.goes_on and not self._beats_staying_level(tested, correction):
             correction = correction.staying_level()
 
         predictions, each_signs = zip(*(self._answers(part, correction) for part in parts), strict=True)
@@ -134,21 +139,14 @@ class Backtests:
         places = np.split(np.arange(len(split)), np.cumsum([len(part.rows) for part in parts[:-1]]))
         rows, signs = np.concatenate([part.rows for part in parts]), Signs.joined(each_signs)
         prediction = Prediction.gathered(list(predictions), places)
-        losses, truth = self._misses(rows, split, prediction, self._excess_loss if unseen is None else 0.0)
+        losses, truth = self._misses(rows, split, prediction, excess)
         classes = 0 if prediction.proba is None else prediction.proba.shape[1]
-        growth = Growth.fit(
-            signs, losses, split, reach, classes, self.in_time and correction.ranges.is_undated
-        )
+        undated = self.in_time and correction.ranges.is_undated
+        growth = Growth.fit(signs, losses, split, reach, classes, undated)
         far = (split != INSIDE) & (growth.share(signs.remoteness) >= 0.5)
         held_out = replace(prediction, expected_loss=growth.expected(signs)).take(far)
         tails = far_tails(held_out, truth[far], self._weights(rows[far]), split[far])
         return structs.replace(correction, growth=growth.with_reserve() if self.in_time else growth), tails
-
-    def predict(self, source: int, rows: np.ndarray, correction: ShiftCorrection) -> Prediction:
-        """Return one backtest's prediction for some of its test rows, with its expected loss."""
-        prediction, signs = self._answers(self._ask(source, rows, is_inside=False), correction)
-        prediction = correction.growth.added_to(prediction.at_threshold(self.threshold), signs)
-        return replace(prediction, features=self.errors.features[rows])
 
     def _weights(self, rows: np.ndarray) -> np.ndarray:
         return np.ones(len(rows)) if self.errors.weights is None else self.errors.weights[rows]
@@ -188,7 +186,7 @@ class Backtests:
         expected = self.each[part.source].vantage.expected(part.rows, prediction, part.remoteness.distance)
         return prediction, Signs(expected, part.remoteness, rise)
 
-    def _beats_staying_level(self, parts: list[_Rows]) -> bool:
+    def _beats_staying_level(self, parts: list[_Rows], going_on: ShiftCorrection) -> bool:
         """A trend has to do so on the latest backtest, and lines clearly over all regions."""
 
         def log_error(part: _Rows, correction: ShiftCorrection) -> float:
@@ -196,10 +194,8 @@ class Backtests:
             return float(np.log(self._weights(part.rows) @ np.square(misses).mean(1) + 1e-300))
 
         counted, least = (parts[-1:], 0.0) if self.in_time else (parts, _LEAST_GAIN_OF_LINES)
-        level = self.untested.staying_level()
-        return bool(
-            np.mean([log_error(part, level) - log_error(part, self.untested) for part in counted]) > least
-        )
+        gains = [log_error(part, going_on.staying_level()) - log_error(part, going_on) for part in counted]
+        return bool(np.mean(gains) > least)
 
     def _shrinkage(self, parts: list[_Rows], reach: float) -> tuple[Gate | None, float]:
         """Return the gate and the shrinkage with the least log loss beyond the data, if any gains there."""

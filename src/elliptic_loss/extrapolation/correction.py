@@ -10,8 +10,7 @@ from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.extrapolation.lines import Lines
 from elliptic_loss.extrapolation.trend import Trend
 from elliptic_loss.features.ranges import Ranges
-from elliptic_loss.forecast.gate import Gate, Remoteness
-from elliptic_loss.forecast.growth import Growth
+from elliptic_loss.forecast.growth import Gate, Growth, Remoteness
 from elliptic_loss.stored import Record
 from elliptic_loss.training.readout import Readout
 

@@ -65,7 +65,7 @@ class Stretch:
     >>> times = np.arange(50.0)
     >>> series = np.c_[times.clip(max=30) + np.random.default_rng(0).normal(0, 0.1, 50)]
     >>> stretch = Stretch.fit(times, series, covariates=np.zeros((50, 0)))
-    >>> stretch.start(), stretch.path[-1].round(), stretch.slope
+    >>> stretch.start(), stretch.path[-1].round(), stretch.slope.round(1)
     (30.0, array([30.]), array([0.]))
     """
 

@@ -10,7 +10,7 @@ from msgspec import structs
 from elliptic_loss.extrapolation.lines import Matrix, as_matrix, ridge_slopes
 from elliptic_loss.extrapolation.stretch import Stretch
 from elliptic_loss.features.ranges import Ranges
-from elliptic_loss.forecast.gate import LATER
+from elliptic_loss.forecast.growth import LATER
 from elliptic_loss.privacy import POOLED_ROWS
 from elliptic_loss.stored import Record
 

@@ -12,6 +12,8 @@ from msgspec.structs import astuple
 
 from elliptic_loss.arrays import in_blocks
 from elliptic_loss.cells.hints import Hints
+from elliptic_loss.cells.meanings import names_a_person
+from elliptic_loss.cells.names import names_a_key, names_an_index
 from elliptic_loss.cells.numbers import TableMark
 from elliptic_loss.cells.text import ColumnText
 from elliptic_loss.data.targets import Target
@@ -27,6 +29,8 @@ QUANTITIES, GAPS, POINT_MASSES, INDICATORS, VECTORS, LEARNT = range(6)
 # Is told the share of a task that is done.
 Progress = Callable[[float], None]
 _NUMBERS_IN_CACHE = 50_000
+FEW_ROWS = 20  # Below this, distinct values are no sign of anything.
+_ROWS_TO_LEARN_FROM = 5
 
 
 @dataclass(frozen=True)
@@ -193,3 +197,22 @@ class UnusedColumn(Column, tag="unused"):
     @property
     def kind(self) -> str:
         return self.reason
+
+
+def is_constant(values: np.ndarray) -> bool:
+    """One value beside gaps is not constant: a tick or a blank tells rows apart."""
+    return bool(pd.isna(values).all() or (values == values[0]).all())
+
+
+def is_key(name: str, counts: np.ndarray) -> bool:
+    """Whether this is a key of single rows, or of units too many and too small to learn from.
+
+    `counts` has the rows of each value. A shop comes back in later data, and a patient seldom does.
+    """
+    distinct, rows = len(counts), counts.sum()
+    if names_an_index(name):
+        return distinct == rows or name.startswith("Unnamed")
+    if names_a_person(name):
+        return distinct >= 0.9 * rows or distinct > max(FEW_ROWS, rows / 20)
+    in_small_units = 2 * counts[counts < _ROWS_TO_LEARN_FROM].sum() > rows
+    return names_a_key(name) and (distinct >= 0.9 * rows or (distinct > FEW_ROWS and in_small_units))

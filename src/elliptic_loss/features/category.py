@@ -22,16 +22,17 @@ from elliptic_loss.cells.text import TEXT, ColumnText, matches
 from elliptic_loss.cells.truths import TRUTH, in_pair, mixed_pair, truth_pair
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import (
+    FEW_ROWS,
     Column,
     Encoder,
     Encoding,
     RawColumn,
     UnusedColumn,
     Workspace,
+    is_key,
     of_numbers,
 )
 from elliptic_loss.features.coded import UNKNOWN, CodedRows, Levels
-from elliptic_loss.features.unused import FEW_ROWS, is_key
 from elliptic_loss.privacy import FEWEST_ROWS
 
 _MOST_INDICATORS = 512

@@ -7,8 +7,14 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from elliptic_loss.cells.centuries import choose_last_year
-from elliptic_loss.cells.dates import Dates, dates_prevail, marked_moments, typed_dates, years_of
+from elliptic_loss.cells.dates import (
+    Dates,
+    choose_last_year,
+    dates_prevail,
+    marked_moments,
+    typed_dates,
+    years_of,
+)
 from elliptic_loss.cells.hints import DateOrder
 from elliptic_loss.cells.meanings import names_a_date
 from elliptic_loss.cells.periods import Digits, digits_of, spelt_out
@@ -22,10 +28,10 @@ from elliptic_loss.features.base import (
     RawColumn,
     UnusedColumn,
     Workspace,
+    is_constant,
     of_numbers,
 )
 from elliptic_loss.features.scaling import Scaling, side_by_side
-from elliptic_loss.features.unused import is_constant
 
 _CYCLES_IN_DAYS = (1.0, 7.0, 365.2425)
 _LONGEST_GAP = 3.0  # In lengths of the bulk of the times.

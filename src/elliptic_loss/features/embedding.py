@@ -4,14 +4,15 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from elliptic_loss.archive import read_archive, write_archive
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import Workspace
-from elliptic_loss.features.cache import cached
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.networks.backbone import SMALL_CNN, Backbone
 from elliptic_loss.networks.bodies import normalised, timm_backbone, with_mean_patch
@@ -37,6 +38,28 @@ _PIXELS_AT_ONCE, _TOKENS_AT_ONCE = 2**19, 1024
 _RECENT_BYTES = 2**26
 _recent: dict[tuple[bytes, bool, str], np.ndarray] = {}
 _recent_lock = threading.Lock()
+
+
+def cached(workspace: Workspace, identity: bytes, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """Return the features that `identity` stands for, from the workspace if it has them already."""
+    key = hashlib.sha256(identity + bytes([workspace.training])).hexdigest()[:16]
+    if key not in workspace.memory:
+        path = None if workspace.cache is None else workspace.cache / f"{key}.features"
+        if path is not None and _is_cached(path, workspace):
+            workspace.memory[key] = read_archive(path, "checkpoint").tensors["features"].numpy()
+        else:
+            workspace.memory[key] = features = compute()
+            if path is not None and rank_and_world()[0] == 0:
+                write_archive(path, "checkpoint", {}, {"features": torch.from_numpy(features)})
+    return workspace.memory[key]
+
+
+def _is_cached(path: Path, workspace: Workspace) -> bool:
+    """Ranks compute training features together, so a file counts only if every machine has it."""
+    if not workspace.training or rank_and_world()[1] == 1:
+        return path.exists()
+    lacks = torch.tensor([int(not path.exists())], device=choose_device(workspace.settings.device))
+    return not summed_over_ranks(lacks).item()
 
 
 def choose_backbone(

@@ -16,6 +16,7 @@ from elliptic_loss.cells.text import matches
 from elliptic_loss.cells.truths import TRUTH, mixed_pair
 from elliptic_loss.errors import InputError, setting
 from elliptic_loss.features.base import (
+    FEW_ROWS,
     QUANTITIES,
     Column,
     Encoder,
@@ -23,13 +24,14 @@ from elliptic_loss.features.base import (
     RawColumn,
     UnusedColumn,
     Workspace,
+    is_constant,
+    is_key,
     of_numbers,
 )
 from elliptic_loss.features.category import CategoryColumn
 from elliptic_loss.features.date import written_digits
 from elliptic_loss.features.point_masses import PointMass, fit_point_masses
 from elliptic_loss.features.scaling import Scaling, side_by_side
-from elliptic_loss.features.unused import FEW_ROWS, is_constant, is_key
 
 _ARRAY_COLUMN = re.compile(r"x?\d+")
 _LARGEST = 1e300

@@ -19,7 +19,7 @@ from elliptic_loss.features.image import ImageColumn
 from elliptic_loss.features.kinds import KINDS
 from elliptic_loss.features.number import NumberColumn
 from elliptic_loss.features.text import TextColumn
-from elliptic_loss.io.tables.sizes import check_size
+from elliptic_loss.io.tables.layout import check_size
 from elliptic_loss.stored import Record
 
 if TYPE_CHECKING:

@@ -15,8 +15,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.metrics.pairwise import euclidean_distances
 
 from elliptic_loss.data.sampling import at_most
-from elliptic_loss.labels.doubts import chance_wrong
-from elliptic_loss.labels.evidence import LabelEvidence
+from elliptic_loss.labels.evidence import LabelEvidence, chance_wrong
 
 _STRENGTHS = (0.0, 0.3, 1.0, 2.0)
 # How many times the changes in values may exceed their own noise, in variance.

@@ -8,7 +8,7 @@ A `base.Method` holds no state, and answers the trainer's four questions about a
 4. `loss`: what is the loss on this batch?
 
 M models, the members, train at once. Each has its own hyperparameters in the `state`, and gets its own loss.
-To add a method, subclass `Method` in a new module and list it in `catalogue.METHODS`.
+To add a method, subclass `Method` and list it in `catalogue.METHODS`.
 
 Examples:
     >>> import torch

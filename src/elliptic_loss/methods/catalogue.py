@@ -2,16 +2,10 @@
 
 from elliptic_loss.errors import check_choice
 from elliptic_loss.methods.base import Method
-from elliptic_loss.methods.c_mixup import CMixup
-from elliptic_loss.methods.dro import ChiSquareDORO, ChiSquareDRO, CVaRDORO, CVaRDRO
-from elliptic_loss.methods.elliptic import Elliptic
-from elliptic_loss.methods.elliptic_iw import EllipticIW
-from elliptic_loss.methods.erm import ERM, Balanced
-from elliptic_loss.methods.group_dro import GroupDRO
-from elliptic_loss.methods.jtt import JTT
-from elliptic_loss.methods.mixup import Mixup
-from elliptic_loss.methods.noisy_mixup import NoisyMixup
-from elliptic_loss.methods.umix import UMIX
+from elliptic_loss.methods.dro import ChiSquareDORO, ChiSquareDRO, CVaRDORO, CVaRDRO, GroupDRO
+from elliptic_loss.methods.elliptic import Elliptic, EllipticIW, NoisyMixup
+from elliptic_loss.methods.erm import ERM, JTT, Balanced
+from elliptic_loss.methods.mixup import UMIX, CMixup, Mixup
 
 _MIXING = (Mixup, NoisyMixup, CMixup)
 _ROBUST = (CVaRDRO, ChiSquareDRO, CVaRDORO, ChiSquareDORO)

@@ -1,6 +1,7 @@
-"""Training on Brownian bridges, with or without importance weights."""
+"""Training on Brownian bridges, with or without importance weights, and its control with constant noise."""
 
 from dataclasses import dataclass
+from itertools import chain, cycle
 
 import torch
 from torch import Tensor
@@ -8,7 +9,7 @@ from torch import Tensor
 from elliptic_loss.bridge.drift import class_scales, lost_weight, running_mean, weighted_labels
 from elliptic_loss.bridge.objective import bridge_integral
 from elliptic_loss.bridge.partners import draw_partners
-from elliptic_loss.bridge.paths import add_bridge_noise, bridge_points, draw_times, straight_line
+from elliptic_loss.bridge.paths import add_bridge_noise, add_noise, bridge_points, draw_times, straight_line
 from elliptic_loss.bridge.weights import Tilt
 from elliptic_loss.errors import setting
 from elliptic_loss.methods.adjustment import attributes_of, class_log_priors, offsets_of
@@ -24,6 +25,7 @@ TUNED: Hyperparameters = NO_BRIDGE | {"drift": 0.0, "tuned": 1.0}
 TABLE_BRIDGES = ((0.2, 0.5), (0.6, 1.0), (1.5, 1.0), (3.0, 1.0))
 _FEW_DIMENSIONS = 96
 IMAGE_BRIDGES = ((0.5, 0.5), (2.0, 1.0))
+DRIFTS = (0.3, 3.0)
 
 
 @dataclass(frozen=True)
@@ -154,3 +156,34 @@ class Elliptic(Method):
 
     def points(self, x: Tensor, partner: Tensor, s: Tensor, state: State, copies: int = 1) -> Tensor:
         return bridge_points(x, partner, s, state["sigma"], copies)
+
+
+@dataclass(frozen=True)
+class EllipticIW(Elliptic):
+    """Elliptic training with importance weights. By default ξ is chosen with σ, in as many candidates."""
+
+    name = "elliptic-iw"
+
+    tunes: bool = False
+
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
+        plain = super().candidates(problem)
+        if self.drift is not None:
+            return plain
+        if self.sigma is not None:
+            return [plain[0] | {"drift": drift} for drift in DRIFTS]
+        drifts = chain([0.0], cycle(DRIFTS))  # The first candidate has no bridge to weight.
+        return [settings | {"drift": drift} for settings, drift in zip(plain, drifts, strict=False)]
+
+
+@dataclass(frozen=True)
+class NoisyMixup(Elliptic):
+    """Mixup with elliptic's partners and times, and noise of the bridge's mean variance σ²/6 throughout."""
+
+    name = "noisy-mixup"
+
+    tunes: bool = False
+
+    def points(self, x: Tensor, partner: Tensor, s: Tensor, state: State, copies: int = 1) -> Tensor:
+        deviation = state["sigma"][:, None, None] / 6**0.5 * (s > 0)
+        return add_noise(straight_line(x, partner, s), deviation, copies)

@@ -1,9 +1,12 @@
-"""The mean loss, on rows as they come or drawn evenly from the cells."""
+"""The mean loss: on rows as they come, drawn evenly from the cells, or with some of them repeated."""
+
+import warnings
 
 import torch
 from torch import Tensor
 
-from elliptic_loss.methods.base import FirstStage, Method, Problem, State
+from elliptic_loss.errors import TrainingWarning
+from elliptic_loss.methods.base import FirstStage, Hyperparameters, Method, Problem, State
 
 # A cell with fewer rows says too little to be given a share of its own.
 TINY_CELL = 20
@@ -37,3 +40,28 @@ class Balanced(Method):
 
     def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:
         return {"draw": balanced_draw(problem, state["draw"])}
+
+
+class JTT(Method):
+    """Just Train Twice (Liu et al. 2021): a second training, with K more `copies` of the first's errors.
+
+    `stage` is how far through the first training the errors are taken.
+    """
+
+    name = "jtt"
+
+    def objection(self, problem: Problem) -> str | None:
+        return None if problem.classes else "it is for classification"
+
+    def candidates(self, problem: Problem) -> list[Hyperparameters]:
+        grid = problem.grid((1.0, 1.0), (0.2, 5.0), (1.0, 20.0), (0.2, 20.0), (1.0, 5.0))
+        return [{"stage": stage, "copies": copies} for stage, copies in grid]
+
+    def start(self, problem: Problem, state: State, first_stage: FirstStage) -> State:
+        wrong, draw = first_stage(), state["draw"]
+        time = ((state["stage"] * wrong.shape[1]).round().long() - 1).clamp_min(0)
+        wrong = wrong[torch.arange(len(wrong)), time] & (draw > 0)
+        if not wrong.any():
+            message = "JTT's first stage left no errors, so its second stage is plain ERM."
+            warnings.warn(message, TrainingWarning, stacklevel=2)
+        return {"draw": draw * (1 + state["copies"][:, None] * wrong)}

@@ -5,7 +5,7 @@ each label × group. `scores.score` summarises an outcome, and `intervals.paired
 methods on the same rows.
 
 One kind of interval serves every metric, because `definitions` writes each as the mean of one value per row
-(`ranks` does so for the AUROC). `means` bounds that mean in each cell, with the room that `tails` gives to
+(`ranks` does so for the AUROC). `means` bounds that mean in each cell, with room for
 heavy tails, and `intervals` allows for the choice of the worst cell and for the spread between seeds.
 
 Examples:

@@ -12,9 +12,8 @@ import scipy
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.metrics.definitions import METRICS, row_values
-from elliptic_loss.metrics.means import TAIL, CellMeans
+from elliptic_loss.metrics.means import TAIL, CellMeans, unseen_errors
 from elliptic_loss.metrics.outcome import Outcome
-from elliptic_loss.metrics.tails import unseen_errors
 
 Verdict = Literal["better", "worse", "no clear difference"]
 

@@ -17,9 +17,8 @@ from elliptic_loss.extrapolation.lines import Lines
 from elliptic_loss.extrapolation.trend import History
 from elliptic_loss.features.base import Progress
 from elliptic_loss.features.ranges import Ranges
-from elliptic_loss.forecast.crossfit import HeldOutErrors
+from elliptic_loss.forecast.crossfit import HeldOutErrors, Vantage
 from elliptic_loss.forecast.growth import Growth
-from elliptic_loss.forecast.vantage import Vantage
 from elliptic_loss.methods.erm import ERM
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.relabelling import Relabelling
@@ -76,25 +75,20 @@ def run_backtests(
         weights = np.ones(len(rows)) if errors.weights is None else errors.weights[rows]
         if timeline is None:
             return structs.replace(correction, lines=Lines.fit(x, values, weights, ranges))
-        history = History(
-            ranges.times(x, moments[rows]), x, values, weights, zero[0], ranges, lambda x: scores(predict(x))
-        )
+        times = ranges.times(x, moments[rows])
+        history = History(times, x, values, weights, zero[0], ranges, lambda x: scores(predict(x)))
         return structs.replace(correction, trend=history.trend())
 
     # With few units, a backtest's model knows the units of its inside rows, where the model's folds do not.
     by_units = data.dataset.units is None or len(np.unique(data.inseparable)) >= _MANY_UNITS
-    inside = inside_rows(
-        [split.known for split in splits], data.inseparable if by_units else data.copies, job.seed
-    )
-    each = []
+    known, each = [split.known for split in splits], []
+    inside = inside_rows(known, data.inseparable if by_units else data.copies, job.seed)
     if splits:
-        job = _job(summary, model, [split.known for split in splits], inside)
+        job = _job(summary, model, known, inside)
         assert isinstance(job.inputs, TableInputs)
         members, parts = _train(job, relabelling, model, progress), range(len(splits))
-        seen, denied = (
-            [partial(job.inputs.of_folds, p) for p in parts],
-            [np.flatnonzero(inside == p) for p in parts],
-        )
+        seen = [partial(job.inputs.of_folds, part) for part in parts]
+        denied = [np.flatnonzero(inside == part) for part in parts]
         outputs = [ensemble_outputs(members[part], seen[part](denied[part]))[0] for part in parts]
         readout = supervision.fit_readout(np.concatenate(outputs), np.concatenate(denied))
         for split, rows, features_of, member in zip(splits, denied, seen, members, strict=True):
@@ -123,9 +117,8 @@ def _predict(network: Members, readout: Readout, features: np.ndarray) -> Predic
 def _region_splits(model: FittedModel, features: np.ndarray, units: np.ndarray) -> list[Cut]:
     """Hold out the high end of the most important quantity, and the low end of the next."""
     players, importances = Players.of(model.featurizer), model.importances or {}
-    sizes = [
-        importances.get(players.columns[p][0], 0) for p in players.of_feature[: model.featurizer.quantities]
-    ]
+    quantities = players.of_feature[: model.featurizer.quantities]
+    sizes = [importances.get(players.columns[player][0], 0) for player in quantities]
     first = np.argsort(np.negative(sizes), kind="stable")[: np.clip(np.count_nonzero(sizes), 1, 2)]
     return region_cuts([features[:, first[0]], -features[:, first[-1]]] if sizes else [], units)
 
@@ -135,9 +128,8 @@ def _job(summary: Summary, model: FittedModel, known: list[np.ndarray], inside: 
     data, job, every = summary.data, summary.job, np.arange(len(inside))
     taught = np.array([np.isin(every, rows) & (inside != part) for part, rows in enumerate(known)])
     trials = model.trials[: len(job.candidates)]
-    best = job.candidates[
-        trials.index(min(trials, key=lambda t: (not t.weight, t.dropped, t.validation_loss or 0)))
-    ]
+    ranks = [(not trial.weight, trial.dropped, trial.validation_loss or 0) for trial in trials]
+    best = job.candidates[ranks.index(min(ranks))]
     # No bridge is drawn only to be left unused.
     if best.get("prob") == 0 and not best.get("tuned") and not job.problem.worst:
         job = replace(job, method=ERM())

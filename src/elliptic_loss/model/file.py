@@ -24,10 +24,8 @@ from elliptic_loss.forecast.outlook import Scatter
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.migrations.format_2 import Stacking, StackingDescription
-from elliptic_loss.networks.blend import BlendConfig
 from elliptic_loss.networks.devices import torch_defaults
-from elliptic_loss.networks.linear import LinearConfig
-from elliptic_loss.networks.mlp import MLPConfig
+from elliptic_loss.networks.mlp import BlendConfig, LinearConfig, MLPConfig
 from elliptic_loss.settings import Settings
 from elliptic_loss.stored import Record
 from elliptic_loss.training.readout import Readout

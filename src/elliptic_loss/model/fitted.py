@@ -18,8 +18,7 @@ from elliptic_loss.features.scaling import VectorScaling
 from elliptic_loss.features.time_order import TimeOrder
 from elliptic_loss.forecast.conformal import Conformal
 from elliptic_loss.forecast.crossfit import with_forecast
-from elliptic_loss.forecast.gate import Remoteness
-from elliptic_loss.forecast.growth import Signs
+from elliptic_loss.forecast.growth import Remoteness, Signs
 from elliptic_loss.forecast.loss import LossForecast
 from elliptic_loss.forecast.outlook import Outlook, Scatter
 from elliptic_loss.model.migrations.format_2 import Stacking

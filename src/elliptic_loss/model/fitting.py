@@ -1,7 +1,8 @@
 """The one way from a dataset to a fitted model."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,15 +10,19 @@ from msgspec import structs
 
 from elliptic_loss.archive import under
 from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import TrainingWarning, setting
+from elliptic_loss.extrapolation.backtests import Backtests
 from elliptic_loss.features.base import Progress, Workspace
+from elliptic_loss.features.timeline import Timeline
+from elliptic_loss.forecast.conformal import Conformal
+from elliptic_loss.forecast.crossfit import HeldOutErrors
 from elliptic_loss.labels.issues import LabelIssues
 from elliptic_loss.model.backtesting import run_backtests
 from elliptic_loss.model.checkpoint import Monitor, Saver, check_settings, read_checkpoint
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.plan import Plan, Run, plan_run
 from elliptic_loss.model.relabelling import Relabelling
-from elliptic_loss.model.result import Fit
 from elliptic_loss.model.summary import Summary
 from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
@@ -28,10 +33,62 @@ from elliptic_loss.training.job import Job
 from elliptic_loss.training.neighbours import known_neighbours
 from elliptic_loss.training.stage import train_stage
 
+# Positions among the scored rows, and a calibration for them that has not seen them.
+Calibrations = list[tuple[np.ndarray, Conformal | None]]
 _UNWATCHED = Monitor()
 _FIRST_STAGE_SHARE = 0.8
 # Fewer checked rows than this cannot calibrate the usual intervals.
 _FEWEST_TO_CALIBRATE = 20
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted `model`, with its out-of-fold `errors` on the held-out `rows`, and the `fold` of each.
+
+    `truth` has those rows' labels as the model takes them to be, and `issues` its findings on the given ones.
+    With a `timeline`, the rows that are scored are its later ones, as the `backtests` predict them. `groups`
+    are the inferred ones. Only the model is ever saved, since the rest has a value for each row.
+    """
+
+    model: FittedModel
+    errors: HeldOutErrors
+    rows: np.ndarray
+    fold: np.ndarray
+    truth: np.ndarray
+    issues: LabelIssues
+    timeline: Timeline | None = None
+    backtests: Backtests | None = None
+    groups: np.ndarray | None = None
+
+    @property
+    def halves(self) -> list[np.ndarray]:
+        return [np.flatnonzero(self.fold % 2 == half) for half in (0, 1)]
+
+    def held_out(self, forecast: bool) -> Prediction:
+        """Predict the scored rows. A half of the folds, or a period, has its forecast from the others."""
+        if self.timeline is not None:
+            return self._later[0]
+        return self.errors.cross_fit(self.halves, seed=0) if forecast else self.errors.prediction
+
+    def calibrations(self, prediction: Prediction) -> Calibrations:
+        """Calibrate intervals for what `held_out` gave, so that no row sets its own."""
+        if self.timeline is not None:
+            return self._later[1]
+        expected, (first, second) = prediction.forecast, self.halves
+        pairs = (first, second), (second, first)
+        return [(own, self.errors.conformal(self.truth, other, expected[other])) for own, other in pairs]
+
+    @cached_property
+    def _later(self) -> tuple[Prediction, Calibrations]:
+        assert self.timeline is not None
+        assert self.backtests is not None
+        parts, calibrations = [], Calibrations()
+        for cut, rows in enumerate(self.timeline.next_rows):
+            prediction, tails = self.backtests.predict(cut, rows)
+            parts.append(prediction)
+            conformal = self.model.conformal and structs.replace(self.model.conformal, far=tails)
+            calibrations.append((self.timeline.scored.searchsorted(rows), conformal))
+        return Prediction.gathered(parts, self.timeline.next_rows), calibrations
 
 
 @torch_defaults()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
-from elliptic_loss.forecast.partition import bisect
+from elliptic_loss.forecast.clusters import bisect
 
 # With fewer columns that vary freely, three rows are often in line by chance.
 _FEWEST_COLUMNS = 3

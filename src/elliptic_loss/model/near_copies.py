@@ -12,8 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
 from elliptic_loss.data.dataset import Dataset
-from elliptic_loss.forecast.clusters import identities
-from elliptic_loss.forecast.partition import bisect, sketch
+from elliptic_loss.forecast.clusters import bisect, identities, sketch
 from elliptic_loss.io.images.pictures import Pictures
 
 _MOST_COPIES, _FEWEST_SETS, _FEWEST_SETS_IN_CLASS = 64, 20, 5

@@ -18,8 +18,7 @@ from elliptic_loss.model.supervision import Supervision, TargetScale
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.backbone import SMALL_CNN
 from elliptic_loss.networks.image import ImageNetworkConfig
-from elliptic_loss.networks.linear import LinearConfig
-from elliptic_loss.networks.mlp import MLPConfig
+from elliptic_loss.networks.mlp import LinearConfig, MLPConfig
 from elliptic_loss.settings import Settings
 from elliptic_loss.stored import Record
 from elliptic_loss.training.neighbours import MOST_ROWS

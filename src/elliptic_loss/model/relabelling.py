@@ -9,10 +9,8 @@ from torch import Tensor
 from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.labels.correction import Corrected, correct
-from elliptic_loss.labels.doubts import Refit, weigh_misses
-from elliptic_loss.labels.evidence import LabelEvidence
+from elliptic_loss.labels.evidence import LabelEvidence, Refit, review_order, weigh_misses
 from elliptic_loss.labels.issues import LabelIssues, confusion_of
-from elliptic_loss.labels.review import review_order
 from elliptic_loss.model.supervision import Supervision
 
 

@@ -20,16 +20,16 @@ from elliptic_loss.features.time_order import TimeOrder
 from elliptic_loss.forecast.crossfit import HeldOutErrors
 from elliptic_loss.forecast.loss import FittedForecast
 from elliptic_loss.forecast.outlook import Scatter
-from elliptic_loss.labels.doubts import Refit
+from elliptic_loss.labels.evidence import Refit
 from elliptic_loss.model.fitted import FittedModel
 from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.image import first_body
-from elliptic_loss.networks.linear import Linear
 from elliptic_loss.networks.members import Members, ensemble_outputs
-from elliptic_loss.reasons.background import background_of
+from elliptic_loss.networks.mlp import Linear
 from elliptic_loss.reasons.importance import added_losses, rows_to_shuffle
 from elliptic_loss.reasons.players import Players
+from elliptic_loss.reasons.shapley import background_of
 from elliptic_loss.settings import Settings
 from elliptic_loss.training.inputs import TableInputs
 from elliptic_loss.training.job import Job

@@ -12,10 +12,9 @@ from torch import Tensor
 
 from elliptic_loss.bridge.partners import PAIRINGS
 from elliptic_loss.bridge.weights import WEIGHTINGS
-from elliptic_loss.data.bounds import plain_bounds
 from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.extremes import explained_outliers, plain_bounds, winsorised
 from elliptic_loss.data.keys import check_groups, codes_of
-from elliptic_loss.data.outliers import explained_outliers, winsorised
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.data.split import Split
 from elliptic_loss.data.weights import read_class_weights

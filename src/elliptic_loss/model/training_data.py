@@ -10,8 +10,8 @@ import torch
 from msgspec import structs
 
 from elliptic_loss.data.dataset import Dataset
+from elliptic_loss.data.extremes import winsorised
 from elliptic_loss.data.keys import codes_of
-from elliptic_loss.data.outliers import winsorised
 from elliptic_loss.data.split import Split, copies_in, joined, repeats_by_chance
 from elliptic_loss.data.targets import TargetReading
 from elliptic_loss.errors import InputError, TrainingWarning, setting

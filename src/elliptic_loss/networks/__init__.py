@@ -8,7 +8,7 @@ new weights and `restore(tensors)` takes stored ones. Files name the configurati
 |---|---|
 | `mlp.MLP` | Tables, and the features of a frozen backbone. |
 | `image.ImageNetwork` | Training a `backbone.Backbone` whole. Its body then becomes an encoder. |
-| `linear.Linear` | The head that is left of an `ImageNetwork`. |
+| `mlp.Linear` | Wide tables, and the head that is left of an `ImageNetwork`. |
 
 `devices` says where they train, and `folded` is the form in which they predict.
 """

@@ -6,8 +6,8 @@ from torch.func import functional_call
 
 from elliptic_loss.networks.backbone import Backbone
 from elliptic_loss.networks.bodies import new_body, restored_body
-from elliptic_loss.networks.linear import Linear
 from elliptic_loss.networks.members import Mix, distinct_tensors
+from elliptic_loss.networks.mlp import Linear
 from elliptic_loss.stored import Record
 
 

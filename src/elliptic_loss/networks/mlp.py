@@ -1,6 +1,7 @@
-"""The network for tables."""
+"""The networks for tables: an MLP, a linear head, and a blend of both."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, NamedTuple, Self
 
@@ -181,3 +182,68 @@ def _bins(numbers: np.ndarray) -> tuple[Bin, ...]:
     columns, low, high = torch.tensor(edges, dtype=torch.float32).reshape(-1, 3).T
     slope = _BIN_HEIGHT / (high - low)
     return tuple(map(Bin, columns.long().tolist(), slope.tolist(), (-slope * (low + high) / 2).tolist()))
+
+
+class LinearConfig(Record, tag="linear", tag_field="network"):
+    """The configuration of a `Linear`."""
+
+    inputs: int
+    outputs: int
+
+    def build(self, members: int) -> "Linear":
+        return Linear(torch.zeros(members, self.inputs, self.outputs), torch.zeros(members, 1, self.outputs))
+
+    def restore(self, tensors: dict[str, Tensor]) -> "Linear":
+        check_shapes(tensors, {"weight": (self.inputs, self.outputs), "bias": (1, self.outputs)})
+        return Linear(tensors["weight"], tensors["bias"])
+
+
+class Linear(Members):
+    """A linear head for each member, with `weight` (M, inputs, outputs) and `bias` (M, 1, outputs)."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.config = LinearConfig(weight.shape[1], weight.shape[2])
+        self.weight, self.bias = nn.Parameter(weight), nn.Parameter(bias)
+
+    def forward(self, x: Tensor, mix: Mix | None = None) -> Tensor:
+        x = x if mix is None else mix(x)
+        with torch.autocast(x.device.type, enabled=False):
+            return torch.baddbmm(self.bias, x.to(self.weight.dtype), self.weight)
+
+    def layers(self) -> list[Layers]:
+        return [Layers((self.weight.detach().numpy(),), (self.bias.detach().numpy(),))]
+
+
+class BlendConfig(Record, tag="blend", tag_field="network"):
+    """The configuration of a `Blend`."""
+
+    parts: tuple[MLPConfig, LinearConfig]
+
+    @property
+    def inputs(self) -> int:
+        return self.parts[0].inputs
+
+    def restore(self, tensors: dict[str, Tensor]) -> "Blend":
+        def own(start: str) -> dict[str, Tensor]:
+            return {name.removeprefix(start): t for name, t in tensors.items() if name.startswith(start)}
+
+        return Blend([self.parts[0].restore(own("parts.0.")), self.parts[1].restore(own("parts.1."))])
+
+
+class Blend(Members):
+    """The members of an `MLP`, and then those of a `Linear`. It only predicts."""
+
+    def __init__(self, parts: Sequence[Members]) -> None:
+        super().__init__()
+        self.parts, self._sizes = nn.ModuleList(parts), [len(part) for part in parts]
+        self.config = BlendConfig((parts[0].config, parts[1].config))
+
+    def __len__(self) -> int:
+        return sum(self._sizes)
+
+    def forward(self, x: Tensor, mix: Mix | None = None) -> Tensor:
+        return torch.cat([part(own) for part, own in zip(self.parts, x.split(self._sizes), strict=True)])
+
+    def layers(self) -> list[Layers]:
+        return [layers for part in self.parts if isinstance(part, Members) for layers in part.layers()]

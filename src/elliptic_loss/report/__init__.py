@@ -3,6 +3,6 @@
 A workflow fills in one of the dataclasses in `contents`. `verdicts` puts its conclusion into words, and
 `ranking` orders the methods of a comparison. `wording` writes numbers alike on the page and in the terminal.
 
-`pages` renders the templates, with `plots` embedded through `drawing`. Only these three load matplotlib,
-so import them where a page is written.
+`pages` renders the templates, with `plots` embedded. Only these two load matplotlib, so import them
+where a page is written.
 """

@@ -12,7 +12,7 @@ from elliptic_loss.files import write_text
 from elliptic_loss.metrics.scores import Outcome, score
 from elliptic_loss.report import plots, wording
 from elliptic_loss.report.contents import THUMBNAILS_FILE, AuditReport, CompareReport, FitReport
-from elliptic_loss.report.drawing import data_url
+from elliptic_loss.report.plots import data_url
 from elliptic_loss.report.ranking import ranked_rows
 from elliptic_loss.report.verdicts import (
     Conclusion,

@@ -9,10 +9,8 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from elliptic_loss.data.sampling import at_most
-from elliptic_loss.shortcuts.cue import WrongLabels
-from elliptic_loss.shortcuts.evidence import ShortcutEvidence
-from elliptic_loss.shortcuts.mixture import AttributeMixture
-from elliptic_loss.shortcuts.starts import clusters_from, telling_views
+from elliptic_loss.shortcuts.evidence import ShortcutEvidence, WrongLabels
+from elliptic_loss.shortcuts.mixture import AttributeMixture, clusters_from, telling_views
 
 NO_SHORTCUT = "There is no evidence of a shortcut in these rows"
 _COMPONENTS, _MOST_ROWS, _PCA_NUMBERS = 128, 12_000, 4_000_000

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from elliptic_loss.methods.base import Hyperparameters, Method, Problem
-from elliptic_loss.networks.linear import LinearConfig
 from elliptic_loss.networks.members import Members
+from elliptic_loss.networks.mlp import LinearConfig
 from elliptic_loss.training.inputs import ImageInputs, TableInputs
 from elliptic_loss.training.recipe import Recipe
 

@@ -48,6 +48,8 @@ class Judge:
     def __init__(self, job: Job) -> None:
         self._problem = problem = job.scoring
         self._allows_for_luck = job.recipe.allows_for_luck
+        # Tuned bridges mix no values, so a slope would only flatter a member that has not finished learning.
+        self._slopes = _SLOPES[:1] if "tuned" in job.candidates[-1] else _SLOPES
         keys = torch.rand(len(job.fold), generator=torch.Generator().manual_seed(job.seed))
         if problem.worst:
             keys = keys * problem.cells.bincount()[problem.cells]
@@ -102,7 +104,7 @@ class Judge:
     def _row_losses(self, outputs: Tensor) -> Tensor:
         """Return the losses (G, F, n) under each of G ways to calibrate."""
         if not self._problem.classes:
-            return torch.stack([(slope * outputs - self._y).square().mean(-1) for slope in _SLOPES])
+            return torch.stack([(slope * outputs - self._y).square().mean(-1) for slope in self._slopes])
         logits = _INVERSE_TEMPERATURES.view(-1, 1, 1) * outputs.movedim(-1, 0).contiguous()[:, None]
         truth = self._y.expand(1, len(_INVERSE_TEMPERATURES), -1, -1)
         if self._problem.worst:

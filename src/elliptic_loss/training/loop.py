@@ -1,8 +1,10 @@
 """The one training loop, for every method, network and kind of input."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from copy import deepcopy
 from functools import partial
+from itertools import count
 from typing import Any
 
 import torch
@@ -11,14 +13,40 @@ from torch.nn.parallel import DistributedDataParallel
 
 from elliptic_loss.archive import filed, under
 from elliptic_loss.methods.base import Batch, State, of_own_fold
-from elliptic_loss.networks.devices import mixed_precision, rank_and_world, seed_generators, summed_over_ranks
+from elliptic_loss.networks.devices import (
+    mixed_precision,
+    rank_and_world,
+    seed_from,
+    seed_generators,
+    summed_over_ranks,
+)
 from elliptic_loss.networks.members import Members
-from elliptic_loss.training.batches import batches_from
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.optimiser import Optimiser
+from elliptic_loss.training.recipe import Recipe
 
+_ORDER = 1
 _NOISE = 2
 _ROWS_AT_ONCE = 256
+
+
+def batches_from(
+    step: int, draw: Tensor, recipe: Recipe, seed: int, rank: int, world: int
+) -> Iterator[Tensor]:
+    """Yield the row numbers (M, B) of one rank's passes, `recipe.accumulate` to a step, without end.
+
+    It resamples systematically by `draw` (M, N): with equal weights, an epoch is close to a permutation.
+    """
+    parts = world * recipe.accumulate
+    size = max(recipe.batch_size // parts, 2) * parts
+    steps, cumulative = -(-int((draw > 0).sum(1).max()) // size), draw.double().cumsum(1)
+    for epoch in count(step // steps):
+        generator = torch.Generator().manual_seed(seed_from(seed, _ORDER, epoch))
+        order = torch.randperm(steps * size, generator=generator)
+        levels = (order + 1 - torch.rand((), dtype=torch.float64, generator=generator)).double()
+        rows = torch.searchsorted(cumulative, levels / (steps * size) * cumulative[:, -1:])
+        for batch in rows.split(size, 1)[max(step - epoch * steps, 0) :]:
+            yield from batch.chunk(world, 1)[rank].chunk(recipe.accumulate, 1)
 
 
 class Trainer:

@@ -11,8 +11,8 @@ from torch import Tensor
 from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.errors import InputError
 from elliptic_loss.limits import MAX_HELD_OUT_OUTPUTS
-from elliptic_loss.networks.blend import Blend
 from elliptic_loss.networks.members import Members
+from elliptic_loss.networks.mlp import Blend
 from elliptic_loss.training.job import Job
 from elliptic_loss.training.judge import Judge, rows_by_fold
 from elliptic_loss.training.loop import member_outputs

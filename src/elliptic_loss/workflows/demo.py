@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import train_test_split
 
 from elliptic_loss.data.frames import as_frame
-from elliptic_loss.data.noise import shuffle_half
+from elliptic_loss.data.sampling import shuffle_half
 from elliptic_loss.estimators.classifier import EllipticClassifier
 
 _CHECKS = 100

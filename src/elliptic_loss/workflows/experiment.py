@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
+from elliptic_loss.cells.text import ColumnText
 from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.keys import MISSING_KEY
 from elliptic_loss.data.prediction import Prediction
@@ -17,12 +18,11 @@ from elliptic_loss.features.time_order import TimeOrder
 from elliptic_loss.features.timeline import BLOCKS, Timeline, blocks_of, periods_of
 from elliptic_loss.metrics.coverage import Coverage, coverage_of
 from elliptic_loss.metrics.outcome import Outcome
-from elliptic_loss.model.result import Fit
+from elliptic_loss.model.fitting import Fit
 from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.report.wording import counted
 from elliptic_loss.settings import Settings
-from elliptic_loss.workflows.naming import written_names
 from elliptic_loss.workflows.review import Listing
 
 FEWEST_ROWS = 20
@@ -291,3 +291,21 @@ class Unobserved:
     def read(self, experiment: Experiment) -> None: ...
 
     def task(self, name: str) -> None: ...
+
+
+def written_names(columns: pd.DataFrame, keys: np.ndarray) -> dict[str, str]:
+    """Name each key by its commonest spelling.
+
+    >>> written_names(pd.DataFrame({"Sex": ["F", "f ", "F", ""]}), np.array(["f", "f", "f", MISSING_KEY]))
+    {'f': 'Sex = F', '(missing)': 'Sex = (missing)'}
+    """
+    parts = []
+    for name, cells in columns.items():
+        text = ColumnText.of(cells).without({""})
+        named = np.array([f"{name} = {value}" for value in text.texts.to_pylist()], object)
+        parts.append(text.spread(named, f"{name} = {MISSING_KEY}"))
+    counts = pd.DataFrame(dict(enumerate([keys, *parts]))).value_counts(sort=False)
+    commonest = (
+        counts.sort_values(ascending=False, kind="stable").index.to_frame(index=False).drop_duplicates(0)
+    )
+    return {key: ", ".join(values) for key, *values in commonest.itertuples(index=False)}

@@ -19,8 +19,7 @@ from elliptic_loss.metrics.periods import score_periods
 from elliptic_loss.model.checkpoint import Monitor
 from elliptic_loss.model.file import save_model
 from elliptic_loss.model.fitted import FittedModel
-from elliptic_loss.model.fitting import train
-from elliptic_loss.model.result import Fit
+from elliptic_loss.model.fitting import Fit, train
 from elliptic_loss.model.supervision import Supervision
 from elliptic_loss.model.training_data import TrainingData
 from elliptic_loss.networks.devices import choose_device, on_first_rank, process_group, rank_and_world
@@ -28,10 +27,8 @@ from elliptic_loss.report.contents import THUMBNAILS_FILE, FitReport, Thumbnail
 from elliptic_loss.report.pages import write_fit_report, write_thumbnails
 from elliptic_loss.report.verdicts import verdict
 from elliptic_loss.settings import Settings
-from elliptic_loss.workflows.beyond import far_figures, far_sentences
 from elliptic_loss.workflows.experiment import Experiment, Observer, Unobserved, evaluate, reached_coverage
-from elliptic_loss.workflows.groups import as_png, found_groups
-from elliptic_loss.workflows.noise import label_noise
+from elliptic_loss.workflows.findings import as_png, far_figures, far_sentences, found_groups, label_noise
 from elliptic_loss.workflows.opening import open_experiment
 from elliptic_loss.workflows.outputs import (
     MODEL_FILE,

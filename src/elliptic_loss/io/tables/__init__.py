@@ -7,6 +7,6 @@
 line in the file, so that any later message can point at it. Where the layout is in doubt, the reader names
 the flag (a field of `layout.Layout`) that settles it.
 
-`reading.read_table` gives a table whole, within the limits that `sizes` and `extents` enforce.
+`reading.read_table` gives a table whole, within the limits that `layout` and `extents` enforce.
 `streaming.stream_table` gives it in chunks, at any length. `writing` and `sheets` write the results.
 """

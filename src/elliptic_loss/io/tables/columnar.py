@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from elliptic_loss.errors import InputError
-from elliptic_loss.io.tables.sizes import BATCH_BYTES, RowBatch, batch_rows, check_size
+from elliptic_loss.io.tables.layout import BATCH_BYTES, RowBatch, batch_rows, check_size
 
 _VALUE_BYTES = 8
 

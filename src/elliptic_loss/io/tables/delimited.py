@@ -10,8 +10,7 @@ from itertools import islice
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables.decoding import Text
-from elliptic_loss.io.tables.layout import Row
-from elliptic_loss.io.tables.sizes import check_size
+from elliptic_loss.io.tables.layout import Row, check_size
 
 # Commas come late: they also occur in the numbers and the prose of files that use another separator.
 _SEPARATORS = "\t;|, "

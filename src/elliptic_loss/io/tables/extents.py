@@ -14,8 +14,8 @@ from zipfile import ZipFile
 import numpy as np
 
 from elliptic_loss.errors import InputError
+from elliptic_loss.io.tables.layout import check_size
 from elliptic_loss.io.tables.packing import ZIP, is_workbook
-from elliptic_loss.io.tables.sizes import check_size
 
 # By sheet, the first and last (row, column) of each merged range.
 Merges = dict[str, list[tuple[tuple[int, int], tuple[int, int]]]]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables.columnar import typed_batches
-from elliptic_loss.io.tables.sizes import RowBatch, check_size
+from elliptic_loss.io.tables.layout import RowBatch, check_size
 
 # The positions of fields in Arrow's File.fbs and Message.fbs.
 _DICTIONARIES, _RECORD_BATCHES = 2, 3

@@ -13,8 +13,7 @@ from elliptic_loss.cells.names import listed, name_key
 from elliptic_loss.cells.numbers import Numbers
 from elliptic_loss.cells.text import VALUE_GAPS, ColumnText
 from elliptic_loss.errors import InputError
-from elliptic_loss.io.tables.layout import Layout, Row
-from elliptic_loss.io.tables.sizes import check_size
+from elliptic_loss.io.tables.layout import Layout, Row, check_size
 
 _MOST_TITLE_ROWS = 10
 _MADE_UP_NAME = re.compile(r"column_\d+")

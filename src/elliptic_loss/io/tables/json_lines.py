@@ -9,8 +9,7 @@ from typing import Any
 from elliptic_loss.cells.text import spell
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables.decoding import Text
-from elliptic_loss.io.tables.layout import Row
-from elliptic_loss.io.tables.sizes import check_size
+from elliptic_loss.io.tables.layout import Row, check_size
 
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*("(\\.|[^"\\])*"\s*:|\})')
 _WAY_OUT = "Save it as JSON Lines, with one object for each row on a line of its own."

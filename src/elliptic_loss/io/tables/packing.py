@@ -12,8 +12,7 @@ from zipfile import ZipFile, ZipInfo
 
 from elliptic_loss.cells.names import listed
 from elliptic_loss.errors import InputError
-from elliptic_loss.io.tables.layout import Opener
-from elliptic_loss.io.tables.sizes import check_size
+from elliptic_loss.io.tables.layout import Opener, check_size
 
 ZIP = b"PK\x03\x04"
 _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {

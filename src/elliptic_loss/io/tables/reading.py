@@ -26,10 +26,9 @@ from elliptic_loss.io.tables.delimited import delimited_rows
 from elliptic_loss.io.tables.feather import feather_batches
 from elliptic_loss.io.tables.footers import refuse_footer, tail_rows
 from elliptic_loss.io.tables.json_lines import is_json, json_names, json_rows
-from elliptic_loss.io.tables.layout import Layout, Opener
+from elliptic_loss.io.tables.layout import Layout, Opener, RowBatch, batch_rows, check_size
 from elliptic_loss.io.tables.packing import ZIP, check_unpacked_size, unpacked
 from elliptic_loss.io.tables.rows import below_header, in_batches, unnamed
-from elliptic_loss.io.tables.sizes import RowBatch, batch_rows, check_size
 from elliptic_loss.io.tables.workbooks import sheet_rows
 
 NO_ROWS = "It has column names but no rows."

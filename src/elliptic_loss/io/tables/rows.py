@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from elliptic_loss.cells.names import listed
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables.headers import Heading, find_heading
-from elliptic_loss.io.tables.layout import Layout, Row
-from elliptic_loss.io.tables.sizes import BATCH_BYTES, RowBatch, batch_rows
+from elliptic_loss.io.tables.layout import BATCH_BYTES, Layout, Row, RowBatch, batch_rows
 
 _HEAD_ROWS = 100
 

@@ -9,9 +9,8 @@ import pandas as pd
 from elliptic_loss.cells.names import ColumnFinder, listed, name_key
 from elliptic_loss.cells.text import TEXT, ColumnText
 from elliptic_loss.errors import InputError
-from elliptic_loss.io.tables.layout import Layout
+from elliptic_loss.io.tables.layout import Layout, check_size
 from elliptic_loss.io.tables.reading import read_table
-from elliptic_loss.io.tables.sizes import check_size
 
 # The column in which flags find the files' names, unless the table has one that is so called.
 FILE_COLUMN = "file"

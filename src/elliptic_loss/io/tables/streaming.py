@@ -14,17 +14,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elliptic_loss.cells.currencies import split_currency
 from elliptic_loss.cells.dates import look_like_dates
 from elliptic_loss.cells.names import name_key
-from elliptic_loss.cells.numbers import Numbers
+from elliptic_loss.cells.numbers import Numbers, split_currency
 from elliptic_loss.cells.periods import spelt_out
 from elliptic_loss.cells.text import ColumnText, matches
 from elliptic_loss.errors import InputError
 from elliptic_loss.io.tables.footers import refuse_footer, tail_rows
-from elliptic_loss.io.tables.layout import Layout
+from elliptic_loss.io.tables.layout import Layout, RowBatch
 from elliptic_loss.io.tables.reading import NO_ROWS, TableFile, explained, open_table
-from elliptic_loss.io.tables.sizes import RowBatch
 
 # Some rules count distinct texts, up to ten, and some of the texts may be the user's marks for a gap.
 _TEXTS_OF_A_FORM = 16

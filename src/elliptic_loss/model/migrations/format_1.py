@@ -23,7 +23,15 @@ from elliptic_loss.data.dataset import Dataset
 from elliptic_loss.data.keys import codes_of, spelt_as
 from elliptic_loss.data.split import Split
 from elliptic_loss.data.targets import read_target
-from elliptic_loss.features.base import Column, Encoder, MissingIndicator, RawColumn, UnusedColumn, Workspace
+from elliptic_loss.features.base import (
+    Column,
+    Encoder,
+    MissingIndicator,
+    RawColumn,
+    UnusedColumn,
+    Workspace,
+    is_constant,
+)
 from elliptic_loss.features.category import CategoryColumn, OneHot, has_categorical_dtype
 from elliptic_loss.features.date import DateColumn, DateFeature, days_of
 from elliptic_loss.features.embedding import choose_backbone
@@ -33,7 +41,6 @@ from elliptic_loss.features.number import NumberColumn, Standardised
 from elliptic_loss.features.point_masses import PointMass, find_point_masses, single_precision
 from elliptic_loss.features.scaling import Scaling, VectorScaling
 from elliptic_loss.features.schema import Schema
-from elliptic_loss.features.unused import is_constant
 from elliptic_loss.io.images.pictures import Picture, Pictures
 from elliptic_loss.model.plan import Plan, Run, seed_of, split_of
 from elliptic_loss.model.supervision import Supervision

@@ -17,8 +17,7 @@ from elliptic_loss.data.prediction import Prediction
 from elliptic_loss.extrapolation.correction import with_scores
 from elliptic_loss.features.ranges import LONGEST_LINE, Ranges
 from elliptic_loss.features.scaling import unclipped
-from elliptic_loss.forecast.gate import Gate, Remoteness
-from elliptic_loss.forecast.growth import Growth
+from elliptic_loss.forecast.growth import Gate, Growth, Remoteness
 from elliptic_loss.networks.members import Members, ensemble_outputs, member_outputs_in_batches
 from elliptic_loss.networks.mlp import MLPConfig
 from elliptic_loss.stored import Record

@@ -1,7 +1,8 @@
-"""Two tasks made from Fashion-MNIST's training set, in which colour is a shortcut."""
+"""Tasks that are made from public sets of images: faces by identity, and Fashion-MNIST with a shortcut."""
 
 import gzip
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,28 @@ import pandas as pd
 from PIL import Image
 
 from elliptic_loss.bench.sources import locate
+from elliptic_loss.errors import InputError
 from elliptic_loss.io.images.pictures import Pictures
 from elliptic_loss.io.images.sets import TEST, TRAIN, VALIDATION, ImageSet
 
+_TRAINING_SHARE, _TESTED_PER_CELL = 0.2, 500
 _PULLOVER, _COAT = 2, 4
+
+
+def by_identity(images: ImageSet, folder: Path) -> ImageSet:
+    """A fifth of the people train. The test part has up to 500 images of each cell, of other people."""
+    if not (path := folder / "identity_CelebA.txt").is_file():
+        raise InputError(f"{path} is missing. It comes with CelebA's annotations.")
+    identities = pd.read_csv(path, sep=r"\s+", names=["image", "identity"], index_col="image")["identity"]
+    table, rng = images.table.reset_index(drop=True), np.random.default_rng(0)
+    person = table["image"].str.rpartition("/")[2].map(identities)
+    people = rng.permutation(np.unique(person))
+    trains = person.isin(people[: round(_TRAINING_SHARE * len(people))]).to_numpy()
+    others = table[~trains].sample(frac=1, random_state=rng)
+    tested = others.groupby([images.target, *images.groups]).head(_TESTED_PER_CELL).index
+    rows = np.sort(np.r_[np.flatnonzero(trains), tested])
+    images = replace(images, table=table.assign(identity=person))
+    return replace(images.take(rows), split=np.where(trains[rows], TRAIN, TEST))
 
 
 def fashion(folder: Path) -> tuple[np.ndarray, np.ndarray]:
