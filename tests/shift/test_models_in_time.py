@@ -43,7 +43,7 @@ def test_a_trend_goes_on_and_its_error_is_foreseen(trending):
     assert np.mean((lower < truth) & (truth < upper)) > 0.8
 
 
-def test_rows_within_the_period_lose_nothing_to_the_second_stage(trending):
+def test_rows_within_the_period_lose_nothing_to_the_correction(trending):
     first_stage = EllipticRegressor().adopt(replace(trending.fitted_model_, shift_correction=None))
     rows, truth = DATED[:KNOWN].assign(a=B[:KNOWN]), (TREND - A + B - NOISE + NOISE[::-1])[:KNOWN]
     assert rmse(trending, rows, truth) < 1.01 * rmse(first_stage, rows, truth)
@@ -85,6 +85,32 @@ def test_later_rows_follow_the_latest_stretch(signal, most):
     x, y = pd.DataFrame({"date": DAYS, "month": DAYS.month}), signal + JITTER
     model = EllipticRegressor(random_state=0).fit(x[:900], y[:900])
     assert rmse(model, x[900:], y[900:]) < most
+
+
+@pytest.mark.parametrize("years", [4, 8, 15])
+def test_a_jump_in_the_last_of_a_few_years_holds(years):
+    year = ROWS * (years + 1) // N
+    x, y, known = (
+        pd.DataFrame({"year": 2000 + year, "a": A}),
+        30 * (year >= years - 1) + A + NOISE,
+        year < years,
+    )
+    assert rmse(EllipticRegressor(**FAST).fit(x[known], y[known]), x[~known], y[~known]) < 3
+
+
+def test_a_version_does_not_take_a_jump_with_it():
+    version = (ROWS // 100).clip(max=4)
+    x, y = DATED.assign(version=np.array(list("abcde"))[version]), 20 * version.clip(max=3) + A + NOISE
+    assert (
+        rmse(EllipticRegressor(**FAST).fit(x[:KNOWN], y[:KNOWN]), x[KNOWN:], y[KNOWN:]) < 6
+    )  # From 60 to 0.
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trend_does_not_depend_on_another_outputs_unit(seed):
+    y = np.c_[TREND, 1e4 * np.random.default_rng(seed).normal(size=N)]
+    found = EllipticRegressor(**FAST).fit(DATED[:KNOWN], y[:KNOWN]).predict(DATED[KNOWN:])
+    assert abs(found[:, 0] - TREND[KNOWN:]).mean() < 3
 
 
 def test_a_trend_that_no_backtest_has_seen_is_not_followed():

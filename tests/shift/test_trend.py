@@ -53,7 +53,22 @@ def test_a_copy_of_the_time_does_not_take_its_place():
 def test_a_change_at_the_end_holds_only_if_it_is_large_or_has_lasted(points, size, lasts):
     found = stretch_of(size * (np.arange(len(T)) >= len(T) - points))
     assert found.path[-1, 0] == pytest.approx(size * lasts, abs=0.04)
-    assert (found.latest_usual >= len(T) - points) == lasts
+    assert (found.usual_point >= len(T) - points) == lasts
+
+
+@pytest.mark.parametrize("odd", [[-2], [-3, -2], [70, 71, 72, -3, -2, -1]], ids=str)
+def test_odd_points_near_the_end_do_not_become_the_level(odd):
+    assert stretch_of(np.isin(T, T[odd]) * 2.0).path[-1, 0] == pytest.approx(0, abs=0.04)
+
+
+def test_an_odd_point_does_not_end_a_stretch():
+    assert not stretch_of(T + 2 * (np.arange(len(T)) == 130)).changed
+
+
+def test_the_last_of_a_few_periods_is_not_brief():
+    times = np.arange(8.0)
+    found = Stretch.fit(times, np.c_[(times == 7) + NOISE[:8]], np.zeros((8, 0)))
+    assert found.path[-1, 0] == pytest.approx(1, abs=0.1)
 
 
 def test_a_random_walk_stays_where_it_ended_and_seldom_has_a_slope():
@@ -76,7 +91,7 @@ def test_a_held_time_is_no_single_rows():
     ranges, values = replace(Ranges.fit(features, 1), time=0), (T + NOISE)[:, None]
     history = History(T, features, values, np.ones(len(T)), np.zeros(1), ranges, lambda x: 0.0 * x)
     ((_, held),) = history.trend().held
-    assert features[-12, 0] < held < features[-1, 0]
+    assert features[-20, 0] < held < features[-1, 0]
     assert held not in features
 
 

@@ -191,7 +191,7 @@ class Backtests:
 
         def log_error(part: _Rows, correction: ShiftCorrection) -> float:
             misses = self._corrected(part, correction)[0].values - self.truth[part.rows]
-            return float(np.log(self._weights(part.rows) @ np.square(misses).mean(1) + 1e-300))
+            return float(np.log(self._weights(part.rows) @ np.square(misses) + 1e-300).mean())
 
         counted, least = (parts[-1:], 0.0) if self.in_time else (parts, _LEAST_GAIN_OF_LINES)
         gains = [log_error(part, going_on.staying_level()) - log_error(part, going_on) for part in counted]

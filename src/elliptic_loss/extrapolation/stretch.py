@@ -1,7 +1,7 @@
 """Finding the latest stretch of a series: where it last jumped or bent, and its level and slope since.
 
-The series is a sum of steps, ramps and given covariates, chosen by a penalised likelihood (Schwarz 1978). Its
-noise is fitted with them, since a series that wanders would else seem to jump and bend all the time.
+The series is a sum of steps, ramps, odd points and covariates, chosen by a penalised likelihood (Schwarz
+1978). Its noise is fitted with them, or a series that wanders would seem to jump and bend all the time.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _NOISES = ((0.0, 0.0), (0.6, 0.0), (0.0, 0.2), (0.0, 3.0))
 _MOST_TERMS, _POINTS_PER_TERM = 10, 6
 # A ramp needs so many points on each side of its bend.
 _SHORTEST_RAMP = 4
-# A step within this last share of the points is taken to pass, as holidays do, unless its χ² is past this.
+# A step within this last share of the points may pass, as holidays do. One with such a χ² is no accident.
 _BRIEF, _BEYOND_DOUBT = 0.04, 100.0
 # A series that is all but exact should not be judged on its rounding. Its targets have a variance of 1.
 _LEAST_VARIANCE = 1e-6
@@ -27,27 +27,28 @@ class _Terms(NamedTuple):
     Attributes:
         values: (points, terms).
         price: In units of log(points). A term costs more if its place is searched for, or if it goes on.
-        knot: The time of its jump or bend, which is −∞ for the straight line and NaN for a covariate.
+        knot: The time of its jump or bend: −∞ for the line and an odd point, and NaN for a covariate.
         slope: Its slope at the latest time.
-        is_step: Whether it jumps.
+        jumps: How often it jumps: once for a step, and twice for a single odd point.
     """
 
     values: np.ndarray
     price: np.ndarray
     knot: np.ndarray
     slope: np.ndarray
-    is_step: np.ndarray
+    jumps: np.ndarray
 
     @classmethod
     def of(cls, times: np.ndarray, covariates: np.ndarray) -> Self:
         t, bends = times[:, None], times[_SHORTEST_RAMP:-_SHORTEST_RAMP]
         kinds = [
             # A covariate costs more than the line, or a row number could take the place of the time.
-            (covariates, 2.0, np.nan, 0, False),
-            (t - t[-1], 1.5, -np.inf, 1, False),
-            ((t - bends).clip(max=0), 3.5, bends, 0, False),
-            (np.maximum(t, bends) - t[-1], 3.75, bends, 1, False),
-            (t < times[1:], 3.0, times[1:], 0, True),
+            (covariates, 2.0, np.nan, 0, 0),
+            (t - t[-1], 1.5, -np.inf, 1, 0),
+            ((t - bends).clip(max=0), 3.5, bends, 0, 0),
+            (np.maximum(t, bends) - t[-1], 3.75, bends, 1, 0),
+            (t < times[1:], 3.0, times[1:], 0, 1),
+            (t == times[:-1], 3.0, -np.inf, 0, 2),
         ]
         values, *rest = zip(*kinds, strict=True)
         sizes = [each.shape[1] for each in values]
@@ -117,7 +118,7 @@ class Stretch:
 
     def start(self, steps: bool = True) -> float:
         """Return the time of the latest bend or, with `steps`, of the latest bend or lasting jump."""
-        counted = self._parts[0].any(1) & ~(self._passes if steps else self.terms.is_step)
+        counted = self._parts[0].any(1) & ~(self._passes if steps else self.terms.jumps > 0)
         return float(np.nanmax(self.terms.knot[counted], initial=self.times[0]))
 
     @property
@@ -125,25 +126,43 @@ class Stretch:
         return self.start() > self.times[0]
 
     @property
-    def latest_usual(self) -> int:
-        """The latest point of the stretch that is within a standard deviation of its path."""
+    def usual_point(self) -> int:
+        """A late point of the stretch that is near its path. A network is unsure of the very last ones."""
         sizes = self._in_variances(self._parts[2] + self._passing_change)
         usual = np.flatnonzero((sizes <= 1) & (self.times >= self.start()))
-        return int(usual[-1]) if len(usual) else len(self.times) - 1
+        last = len(self.times) - 1
+        return int(min(usual, key=lambda point: abs(point - late_point(last + 1)), default=last))
 
     @cached_property
     def _passes(self) -> np.ndarray:
-        """Mark the steps that are only a few unusual points at the end, or one, such as half a day."""
-        lasted = (self.times[:, None] >= self.terms.knot).sum(0)
-        doubtful = lasted * self._in_variances(self._parts[0]) < _BEYOND_DOUBT
-        return self.terms.is_step & ((lasted == 1) | (doubtful & (lasted <= _BRIEF * len(self.times))))
+        """Mark the odd points, and the brief steps at the end that are not expected to last."""
+        terms, coefficients, brief = self.terms, self._parts[0], _BRIEF * len(self.times)
+        levels, passes = terms.values[:, terms.jumps > 0] @ coefficients[terms.jumps > 0], terms.jumps == 2
+        for term in sorted((term for term in self.chosen if terms.jumps[term] == 1), reverse=True):
+            lasted = len(levels) - (first := int(self.times.searchsorted(terms.knot[term])))
+            to_new, to_old = (
+                self._in_variances(levels[:first] - levels[point]) for point in (first, first - 1)
+            )
+            # A level that was met before is a return if it was the rule, and passes again if it was brief.
+            met, change = (to_new < to_old).sum(), self.whiten[:, first:].sum(1)[:, None] * coefficients[term]
+            size = self._in_variances(change).sum()
+            doubtful = lasted == 1 or size < _BEYOND_DOUBT or 0 < met <= 2 * brief
+            if lasted > brief or met > first / 2 or not doubtful:
+                break
+            passes[term] = True
+        return passes
 
     @property
     def _passing_change(self) -> np.ndarray:
-        return (self.terms.values[:, self._passes] - 1) @ self._parts[0][self._passes]
+        values = self.terms.values - self.terms.jumps % 2
+        return values[:, self._passes] @ self._parts[0][self._passes]
 
     def _in_variances(self, values: np.ndarray) -> np.ndarray:
         return (np.square(values) / (self._parts[2].var(0) + _LEAST_VARIANCE)).mean(1)
+
+
+def late_point(points: int) -> int:
+    return points - 1 - int(_BRIEF * points)
 
 
 def _choose(

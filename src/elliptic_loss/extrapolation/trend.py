@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from elliptic_loss.extrapolation.lines import Matrix, as_matrix, ridge_slopes
-from elliptic_loss.extrapolation.stretch import Stretch
+from elliptic_loss.extrapolation.stretch import Stretch, late_point
 from elliptic_loss.features.ranges import Ranges
 from elliptic_loss.forecast.growth import LATER
 from elliptic_loss.privacy import POOLED_ROWS
@@ -97,25 +97,27 @@ class History:
         self._is_slow = (self._z_scores - by_block[self._block]).var(0) < _SLOW * self._z_scores.var(0)
         self._slow = np.setdiff1d(np.flatnonzero(self._is_slow), self._time).astype(int)
         self._centre = by_block[:, self._slow].mean(0)
-        self._covariates = by_block[:, self._slow] - self._centre
+        covariates = by_block[:, self._slow] - self._centre
+        self._recurs = np.diff(covariates > 0, axis=0).sum(0) > 2
+        # A feature that hardly ever turns, such as a version or one year's month, only tells the time.
+        turns = [np.diff(steps[abs(steps) > 1e-6] > 0).sum() for steps in np.diff(covariates, axis=0).T]
+        self._covariates = covariates * (np.array(turns) > 2)
 
     def trend(self) -> Trend | None:
         """Follow what the network leaves unexplained when it takes all rows for recent ones."""
         if len(self._starts) < _FEWEST_BLOCKS:
             return None
         places, stretch = self._what_to_hold()
-        held, found = self._asked(places, usual := stretch.latest_usual)
+        held, found = self._asked(places, usual := stretch.usual_point)
         stretch = replace(stretch, series=self._means(self._values - found))
         inputs = np.hstack([self._z_scores, found])
         level, slope = np.zeros((2, 1 + inputs.shape[1], found.shape[1]))
         level[0] = stretch.path[-1] - stretch.slope * stretch.times[-1] - self._centre @ stretch.effects
         level[1 + self._slow], slope[0] = stretch.effects, stretch.slope
         if self._time:
-            recent, rest = self._times >= stretch.start(), self._unexplained(found, stretch)
+            recent, rest = stretch.times[self._block] >= stretch.start(), self._unexplained(found, stretch)
             inputs[:, np.flatnonzero(self._is_slow)] = 0
-            modified = _modified_slopes(
-                *(each[recent] for each in (self._times, inputs, rest, self._weights))
-            )
+            modified = _modified_slopes(*(a[recent] for a in (self._times, inputs, rest, self._weights)))
             level, slope = level - modified * stretch.times[usual], slope + modified
         used = np.flatnonzero(level[1:].any(1) | slope[1:].any(1))
         levels, slopes = (as_matrix(each[np.r_[0, 1 + used]]) for each in (level, slope))
@@ -132,16 +134,16 @@ class History:
         the rows better, as where each shop has its own season.
         """
         stretch, error = self._fit(every := self._time + self._slow.tolist())
-        if not (recurs := np.diff(self._covariates > 0, axis=0).sum(0) > 2).any():
+        if not self._recurs.any():
             return every, stretch
-        free, free_error = self._fit(once := self._time + self._slow[~recurs].tolist())
+        free, free_error = self._fit(once := self._time + self._slow[~self._recurs].tolist())
         interacts = free_error < (1 - _ERROR_GAIN) * error and not stretch.changed
         margin = 3 * _COST_GAIN if interacts else -_COST_GAIN
         return (once, free) if free.cost < stretch.cost + margin else (every, stretch)
 
     def _fit(self, places: list[int]) -> tuple[Stretch, float]:
         """Return the stretch with these features held, and the squared error within the blocks."""
-        found = self._asked(places, len(self._starts) - 1)[1]
+        found = self._asked(places, late_point(len(self._starts)))[1]
         times, series = self._means(self._times[:, None])[:, 0], self._means(self._values - found)
         stretch = Stretch.fit(times, series, self._covariates)
         # A season often shrinks and grows with the level, which is then known better for the next round.
