@@ -221,7 +221,7 @@ class Experiment:
             )
         return (
             f"Scores are on all {len(self.train):,} rows, each predicted by networks that never saw it, "
-            f"with settings and calibration chosen on the other folds.{units}"
+            f"with their stopping point and calibration chosen on the other folds.{units}"
         )
 
     def constant(self) -> Outcome:
