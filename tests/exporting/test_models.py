@@ -169,6 +169,12 @@ def test_a_model_of_the_first_release_has_no_interval(tmp_path):
         model.export(tmp_path / "model.onnx", coverage=0.9)
 
 
+@pytest.mark.parametrize(("name", "rows"), [("gated", "gated"), ("skewed", "skewed"), ("later", "days")])
+def test_a_model_of_format_2_is_exported_with_its_auxiliary_networks(name, rows, tmp_path):
+    model = load(MODELS / "format_2" / f"{name}.elliptic")
+    check(model, model.fitted_model_.read(pd.read_csv(MODELS / "format_2" / f"{rows}.csv")), tmp_path)
+
+
 def test_it_is_valid_and_runs_without_torch_or_this_package(regressor, exported, tmp_path):
     onnx.checker.check_model(exported)
     (tmp_path / "feed").write_bytes(pickle.dumps(fed(opened(exported), NEW)))
