@@ -49,7 +49,6 @@ def test_a_run_ends_as_it_began_after_every_default_has_changed(elliptic, tmp_pa
     monkeypatch.setattr(targets, "_in_order", lambda keys: sorted(keys, reverse=True))
     monkeypatch.setattr("elliptic_loss.model.supervision.winsorised", lambda values: values.clip(-1, 1))
     monkeypatch.setattr(mlp, "_NARROW", (4,))
-    monkeypatch.setattr(mlp, "_FOR_SMALL_TABLES", (4,))
     monkeypatch.setattr(bridges, "TABLE_BRIDGES", ((9.0, 1.0),))
     monkeypatch.setattr(plan, "table_folds", lambda rows: 2)
     monkeypatch.setattr(plan, "table_recipe", lambda rows, epochs, wide: Recipe(3, 8, 1.0))

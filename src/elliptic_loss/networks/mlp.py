@@ -18,8 +18,6 @@ from elliptic_loss.stored import Record
 
 # The narrower network does as well on a table within the sizes below.
 _HIDDEN, _NARROW = (128, 128, 128), (96, 64, 64)
-# A small table of values has few steps in which to learn its detail, and learns it sooner with more width.
-_SMALL_TABLE, _FOR_SMALL_TABLES = 2_000, (128, 96, 64)
 _FEW_ROWS, _FEW_OUTPUTS, _FEW_DIMENSIONS = 20_000, 16, 128
 # The most bins for one number, and for all numbers together. With fewer than the least, it gets none.
 _BINS, _ALL_BINS, _LEAST_BINS = 64, 160, 8
@@ -63,8 +61,7 @@ class MLPConfig(Record, tag="mlp", tag_field="network"):
         frequencies = min(_FREQUENCIES, _ALL_FREQUENCIES // max(numbers, 1))
         rates = {"scale": 12.0, "frequency": 25.0}
         narrow = len(x) <= _FEW_ROWS and outputs <= _FEW_OUTPUTS and dimensions <= _FEW_DIMENSIONS
-        hidden = _FOR_SMALL_TABLES if len(x) < _SMALL_TABLE and outputs == 1 else _NARROW
-        widths = (*(hidden if narrow else _HIDDEN), outputs)
+        widths = (*(_NARROW if narrow else _HIDDEN), outputs)
         return cls(x.shape[1], numbers, frequencies, _bins(x[:, :numbers]), widths, rates)
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
