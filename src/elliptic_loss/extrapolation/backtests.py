@@ -145,11 +145,8 @@ class Backtests:
         growth = Growth.fit(signs, losses, split, reach, classes, undated)
         far = (split != INSIDE) & (growth.share(signs.remoteness) >= 0.5)
         held_out = replace(prediction, expected_loss=growth.expected(signs)).take(far)
-        tails = far_tails(held_out, truth[far], self._weights(rows[far]), split[far])
+        tails = far_tails(held_out, truth[far], self.errors.weights_of(rows[far]), split[far])
         return structs.replace(correction, growth=growth.with_reserve() if self.in_time else growth), tails
-
-    def _weights(self, rows: np.ndarray) -> np.ndarray:
-        return np.ones(len(rows)) if self.errors.weights is None else self.errors.weights[rows]
 
     @cached_property
     def _sample(self) -> list[_Rows]:
@@ -191,7 +188,7 @@ class Backtests:
 
         def log_error(part: _Rows, correction: ShiftCorrection) -> float:
             misses = self._corrected(part, correction)[0].values - self.truth[part.rows]
-            return float(np.log(self._weights(part.rows) @ np.square(misses) + 1e-300).mean())
+            return float(np.log(self.errors.weights_of(part.rows) @ np.square(misses) + 1e-300).mean())
 
         counted, least = (parts[-1:], 0.0) if self.in_time else (parts, _LEAST_GAIN_OF_LINES)
         gains = [log_error(part, going_on.staying_level()) - log_error(part, going_on) for part in counted]
@@ -206,7 +203,7 @@ class Backtests:
         def losses(part: _Rows, scores: np.ndarray, gate: Gate) -> np.ndarray:
             logits = scores.T[:, None] * (1 - _SHRINKAGES[:, None] * gate(part.remoteness))
             at_truth = log_softmax(logits, 0)[self.truth[part.rows], :, np.arange(len(part.rows))]
-            return self._weights(part.rows) @ (1e-4 - at_truth)
+            return self.errors.weights_of(part.rows) @ (1e-4 - at_truth)
 
         for ramp in _RAMPS:
             gate = Gate.between(*ramp, reach, later=1.0)

@@ -40,6 +40,9 @@ class HeldOutErrors:
     weights: np.ndarray | None = None
     verified: np.ndarray | None = None
 
+    def weights_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
     def fit(self, seed: int, rows: np.ndarray | slice = slice(None)) -> FittedForecast:
         """Fit the forecast to these rows."""
         numbers = np.arange(len(self.losses))[rows]

@@ -72,7 +72,7 @@ def run_backtests(
         rows = rows[moments[rows].argsort(kind="stable")]
         x, scores = features_of(rows), model.readout.scores
         values, zero = (scores(Prediction(supervision.truth[rows] * factor)) for factor in (1, 0))
-        weights = np.ones(len(rows)) if errors.weights is None else errors.weights[rows]
+        weights = errors.weights_of(rows)
         if timeline is None:
             return structs.replace(correction, lines=Lines.fit(x, values, weights, ranges))
         times = ranges.times(x, moments[rows])

@@ -108,7 +108,7 @@ class Summary:
     def _importances(self, players: Players) -> dict[str, float]:
         """Each held-out row is answered by its own fold's members, which never saw it."""
         (_, network, features, _), stage, folds = self._parts, self.stage, self.job.folds
-        weights = np.ones(len(features)) if self.errors.weights is None else self.errors.weights
+        weights = self.errors.weights_of(np.arange(len(features)))
         rows = at_most(np.flatnonzero(weights > 0), rows_to_shuffle(players))
         padded, real = rows_by_fold(self.job.fold[stage.rows[rows]], folds)
         truth, weights = (
